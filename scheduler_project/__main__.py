@@ -1,0 +1,3 @@
+from scheduler_project.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""Where the web role listens."""
+
+import socket
+from argparse import ArgumentParser
+
+from django.core.management import CommandError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=3001)
+    parser.add_argument("--host", default="127.0.0.1", help="The default is reachable from this machine only.")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0].lower()
+        raise CommandError(f"Cannot listen on port {port} of {host}: {cause}; choose another with --port.") from None
+
+
+def url(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

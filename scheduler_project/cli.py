@@ -1,0 +1,28 @@
+"""The `onbeat` command, and `manage.py`."""
+
+import os
+import sys
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, execute_from_command_line
+
+ROLES = {"web", "beat", "worker", "supervisor"}
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
+    # Celery would run Django's checks at every start of every role; `setup` runs them once.
+    os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+    # As under `manage.py`, ONBEAT_MODULES may name modules in the working folder.
+    if os.environ.get("ONBEAT_MODULES"):
+        sys.path.append(os.getcwd())
+    try:
+        django.setup()
+        if ROLES.intersection(sys.argv[1:2]) and not {"-h", "--help"}.intersection(sys.argv):
+            from scheduler_project import installation
+
+            installation.check_before_serving()
+    except (ImproperlyConfigured, CommandError) as error:
+        sys.exit(str(error))
+    execute_from_command_line(["onbeat", *sys.argv[1:]])

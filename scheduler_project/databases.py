@@ -1,0 +1,41 @@
+"""DATABASE_URL as Django's settings."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from environ import Env
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "sqlite3": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"},
+    # A server that vanishes is noticed within about ten seconds.
+    "postgresql": {"connect_timeout": 5, "keepalives_idle": 4, "keepalives_interval": 2, "tcp_user_timeout": 10_000},
+    "mysql": {"connect_timeout": 5, "charset": "utf8mb4"},
+}
+DRIVERS = {"postgresql": ("psycopg", "postgres"), "mysql": ("pymysql", "mysql")}
+
+
+def configure(url: str, home: Path) -> dict[str, Any]:
+    if not url:
+        config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(home / "onbeat.sqlite3")}
+    elif url.partition("://")[0] in ("sqlite", "postgres", "postgresql", "mysql"):
+        config = Env.db_url_config(url)
+    else:
+        raise ImproperlyConfigured("DATABASE_URL must start with postgres://, mysql:// or sqlite://.")
+    engine = config["ENGINE"].rpartition(".")[2]
+    if engine in DRIVERS and not find_spec(DRIVERS[engine][0]):
+        driver, extra = DRIVERS[engine]
+        raise ImproperlyConfigured(f"DATABASE_URL needs {driver}; in onbeat's folder, run: pip install '.[{extra}]'")
+    if engine == "mysql":
+        import pymysql
+
+        pymysql.install_as_MySQLdb()
+    return {
+        **config,
+        "OPTIONS": OPTIONS[engine] | dict(config.get("OPTIONS", {})),
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+        # They do not survive a transaction pooler.
+        "DISABLE_SERVER_SIDE_CURSORS": True,
+    }

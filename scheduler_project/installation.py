@@ -1,0 +1,64 @@
+"""Setting an installation up, and checking that a process belongs to it."""
+
+import secrets
+import time
+
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.db import Error, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.utils.crypto import salted_hmac
+
+from schedulers import database
+from schedulers.models import Installation
+
+KEY = "secret key fingerprint"
+PATIENCE_SECONDS = 30
+
+
+def set_up(*, adopt_key: bool = False) -> str | None:
+    """Safe to repeat. Returns the first admin's password, the one time that it is made."""
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=False)
+    with transaction.atomic():
+        if adopt_key:
+            Installation.objects.filter(name=KEY).update(value=_fingerprint())
+        stored, first_start = Installation.objects.get_or_create(name=KEY, defaults={"value": _fingerprint()})
+        _check_key(stored.value)
+        if not first_start or User.objects.filter(is_superuser=True).exists():
+            return None
+        password = secrets.token_hex(10)
+        User.objects.create_superuser("admin", password=password)
+        return password
+
+
+def check_before_serving() -> None:
+    """Waits a while for a database that is still starting."""
+    until = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            connection.ensure_connection()
+            break
+        except Error as error:
+            if time.monotonic() > until:
+                raise CommandError(f"The database is out of reach: {str(error).splitlines()[0]}") from error
+            database.reconnect()
+            time.sleep(0.5)
+    try:
+        _check_key(Installation.objects.get(name=KEY).value)
+    except (Error, Installation.DoesNotExist) as error:
+        raise CommandError("The database is not set up; run `onbeat setup` first.") from error
+    connection.close()
+
+
+def _fingerprint() -> str:
+    return salted_hmac(KEY, "", algorithm="sha256").hexdigest()
+
+
+def _check_key(fingerprint: str) -> None:
+    if fingerprint != _fingerprint():
+        raise CommandError(
+            "SECRET_KEY differs from this installation's; give every process the same one,"
+            " or change it on purpose with `onbeat setup --new-key`."
+        )

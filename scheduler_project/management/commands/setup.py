@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from scheduler_project import installation
+from schedulers.management import base
+
+
+class Command(base.Command):
+    help = "Migrate and, on a first start, create the user admin with a random password. Safe to repeat."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--new-key", action="store_true", help="Make this SECRET_KEY the installation's.")
+
+    def handle(self, *args: Any, new_key: bool, **options: Any) -> None:
+        if password := installation.set_up(adopt_key=new_key):
+            self.stdout.write(f"Created the user admin with the password: {password}")
+        elif options["verbosity"]:
+            self.stdout.write("onbeat is set up.")
+        self.stdout.flush()

@@ -1,0 +1,48 @@
+from argparse import SUPPRESS, ArgumentParser
+from typing import Any
+
+from django.core.wsgi import get_wsgi_application
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+from scheduler_project import address
+from schedulers.management import base
+
+
+class Command(base.Command):
+    help = "Serve the admin and the API, in the foreground."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        address.add_arguments(parser)
+        parser.add_argument("--processes", type=int, default=1, help="Each serves eight requests at once.")
+        parser.add_argument("--fd", type=int, help=SUPPRESS)
+
+    def handle(self, *args: Any, host: str, port: int, processes: int, fd: int | None, **options: Any) -> None:
+        if fd is None:
+            listener = address.listen(host, port)
+            self.stdout.write(f"Serving {address.url(listener)}")
+            self.stdout.flush()
+            fd = listener.detach()
+        Server({"bind": f"fd://{fd}", "workers": processes}).run()
+
+
+class Server(BaseApplication):
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = {
+            "worker_class": "gthread",
+            "threads": 8,
+            "loglevel": "warning",
+            "graceful_timeout": 5,
+            "control_socket_disable": True,
+            **options,
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        # Loaded now, so that the first request does not wait for it.
+        _ = get_resolver().url_patterns
+        return get_wsgi_application()

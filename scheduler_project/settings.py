@@ -1,0 +1,112 @@
+"""The standalone service's settings, from environment variables."""
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+from environ import Env
+
+from scheduler_project import databases, home
+
+env = Env()
+
+# Each ONBEAT_ variable is the setting of the same name.
+globals().update({name: value for name, value in os.environ.items() if name.startswith("ONBEAT_") and value})
+ONBEAT_HOME = home.locate()
+ONBEAT_BASE_URL = (os.environ.get("ONBEAT_BASE_URL") or "http://127.0.0.1:3001").rstrip("/")
+_base = urlsplit(ONBEAT_BASE_URL)
+_host = _base.hostname or "localhost"
+
+DEBUG = False
+SECRET_KEY = os.environ.get("SECRET_KEY") or home.secret_key(ONBEAT_HOME)
+ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"]), _host]
+CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
+
+INSTALLED_APPS = [
+    "scheduler_project",
+    "workers",
+    "schedulers",
+    "django_celery_beat",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "scheduler_project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = "admin:login"
+
+DATABASES = {"default": databases.configure(os.environ.get("DATABASE_URL", ""), ONBEAT_HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+MEDIA_ROOT = ONBEAT_HOME / "files"
+
+if os.environ.get("EMAIL_URL"):
+    globals().update(env.email_url("EMAIL_URL"))
+else:
+    EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
+    EMAIL_FILE_PATH = ONBEAT_HOME / "mail"
+EMAIL_TIMEOUT = 30
+DEFAULT_FROM_EMAIL = os.environ.get("DEFAULT_FROM_EMAIL") or f"onbeat@{_host if _host[-1].isalpha() else 'localhost'}"
+
+EMBEDDED_BROKER = None if os.environ.get("CELERY_BROKER_URL") else home.broker_socket(ONBEAT_HOME)
+CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or f"redis+socket://{EMBEDDED_BROKER}"
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5}
+CELERY_BEAT_SCHEDULER = "schedulers.beat:BeatScheduler"
+CELERY_DB_REUSE_MAX = 1_000_000
+CELERY_RESULT_EXPIRES = None
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_WORKER_DISABLE_PREFETCH = CELERY_BROKER_URL.startswith("redis")
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"lines": {"()": "scheduler_project.logs.LineFormatter"}},
+    "filters": {"unhealthy": {"()": "scheduler_project.logs.NotHealthProbe"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout", "formatter": "lines"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "onbeat": {"level": os.environ.get("ONBEAT_LOG_LEVEL", "INFO").upper()},
+        "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["unhealthy"]},
+        "celery": {"level": "WARNING"},
+    },
+}

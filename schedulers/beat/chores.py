@@ -1,0 +1,23 @@
+"""The chores of a beat."""
+
+from collections.abc import Callable
+
+from schedulers.beat.leadership import Leadership, WhileLeading
+from schedulers.beat.recovery import Admitter, Reaper, Ringer
+from schedulers.beat.sweep import Sweep
+from schedulers.loops import Loop
+from schedulers.presence import Presence
+
+#: `workers` adds its own to these at start-up.
+every_beat: list[Callable[[], Loop]] = [
+    Sweep,
+    Ringer,
+]
+leader_only: list[Callable[[], Loop]] = [
+    Admitter,
+]
+
+
+def of(presence: Presence, leadership: Leadership) -> list[Loop]:
+    led = [Reaper(presence), *(make() for make in leader_only)]
+    return [*(make() for make in every_beat), *(WhileLeading(leadership, chore) for chore in led)]

@@ -1,0 +1,58 @@
+"""The class that `celery beat` runs."""
+
+from contextlib import suppress
+from typing import Any
+
+from django_celery_beat.schedulers import DatabaseScheduler
+
+from schedulers import clock, database
+from schedulers.beat import chores
+from schedulers.beat.firing import Firing
+from schedulers.beat.leadership import Leadership
+from schedulers.errors import sentence
+from schedulers.journal import log
+from schedulers.loops import LoopThread
+from schedulers.models import Process
+from schedulers.presence import Presence
+
+
+class BeatScheduler(DatabaseScheduler):
+    """Celery's own thread serves the host's `PeriodicTask` rows. Firing and each chore have a thread apart."""
+
+    def __init__(self, *args: Any, lazy: bool = False, **kwargs: Any) -> None:
+        self.presence = Presence(Process.Role.BEAT)
+        self.leadership = Leadership(self.presence)
+        self.threads: list[LoopThread] = []
+        self._leading = False
+        # Celery makes a lazy instance only to describe it.
+        super().__init__(*args, lazy=True, **kwargs)
+        if not lazy:
+            loops = [self.presence, Firing(self.presence), self.leadership]
+            self.threads = [LoopThread(loop) for loop in (*loops, *chores.of(self.presence, self.leadership))]
+            for thread in self.threads:
+                thread.start()
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        try:
+            if not self.leadership.held(clock.now()):
+                self._leading = False
+                return 1.0
+            if not self._leading:
+                self._initial_read, self._heap = True, None
+                self.setup_schedule()
+                self._leading = True
+            return min(super().tick(*args, **kwargs) or 0.0, self.max_interval)
+        except Exception as error:
+            log.error("Periodic tasks failed, and are tried again: %s", sentence(error))
+            database.reconnect()
+            return self.max_interval
+
+    def close(self) -> None:
+        for thread in self.threads:
+            thread.stop()
+        for thread in self.threads:
+            thread.join(2)
+        super().close()
+        with suppress(*database.TRANSIENT):
+            self.leadership.resign()
+            self.presence.leave()

@@ -1,0 +1,38 @@
+"""Settings are declared beside the code that reads them; the ones that many modules read are here."""
+
+from typing import Any, Generic, TypeVar, cast
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from environ import Env
+
+T = TypeVar("T")
+
+declared: dict[str, "Setting[Any]"] = {}
+
+
+class Setting(Generic[T]):
+    """A Django setting with a default. Text, as the environment gives it, is read as the default's type."""
+
+    def __init__(self, name: str, default: T) -> None:
+        self.name = name
+        self.default = default
+        declared[name] = self
+
+    def __call__(self) -> T:
+        value = getattr(settings, self.name, self.default)
+        if not isinstance(value, str) or isinstance(self.default, str):
+            return value
+        kind = type(self.default)
+        try:
+            if kind is list:
+                return cast(T, [item.strip() for item in value.split(",") if item.strip()])
+            return cast(T, float(value) if kind is float else Env.parse_value(value, kind))
+        except ValueError:
+            raise ImproperlyConfigured(f"{self.name} must be a value like {self.default!r}, not {value!r}.") from None
+
+
+BASE_URL = Setting("ONBEAT_BASE_URL", "")
+LEASE = Setting("ONBEAT_LEASE", 20.0)
+MODULES: Setting[list[str]] = Setting("ONBEAT_MODULES", [])
+TIMEZONE = Setting("ONBEAT_TIMEZONE", "UTC")

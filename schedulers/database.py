@@ -1,0 +1,182 @@
+"""What differs between SQLite, PostgreSQL and MySQL, and bulk writes that skip model instances."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from django.db import Error, InterfaceError, OperationalError, connection, models, transaction
+
+# The database is out of reach, full, locked or in a deadlock: the same write may succeed later.
+TRANSIENT = (OperationalError, InterfaceError)
+
+# A process frozen inside a transaction loses its connection, and so its locks, after this long.
+FROZEN_SECONDS = 10
+
+Row = Mapping[str, Any]
+
+
+class UtcNow(models.Func):
+    """The time in UTC, whatever zone the session that runs the statement is in."""
+
+    template = "CURRENT_TIMESTAMP"
+    output_field = models.DateTimeField()
+    allowed_default = True
+
+    def as_mysql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="UTC_TIMESTAMP(6)")
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="STRFTIME('%%%%Y-%%%%m-%%%%d %%%%H:%%%%M:%%%%f', 'NOW')")
+
+
+def server_time() -> datetime:
+    statement = "SELECT clock_timestamp()" if connection.vendor == "postgresql" else "SELECT UTC_TIMESTAMP(6)"
+    return aware(query(statement)[0][0])
+
+
+def aware(value: datetime) -> datetime:
+    """A time that a raw query returned."""
+    return value if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def stored(value: Any) -> Any:
+    """A value as a raw statement takes it."""
+    return _stored_time(value, connection.vendor) if isinstance(value, datetime) else value
+
+
+@lru_cache(maxsize=4096)
+def _stored_time(value: datetime, vendor: str) -> str:
+    utc = value.astimezone(UTC)
+    return str(utc if vendor == "postgresql" else utc.replace(tzinfo=None))
+
+
+def storable(text: str, limit: int) -> str:
+    """Text from a job, cut to `limit` characters and without what a database refuses."""
+    cut = text if len(text) <= limit else text[: limit - 1] + "…"
+    return cut.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def quoted(name: str) -> str:
+    return connection.ops.quote_name(name)
+
+
+def table(model: type[models.Model]) -> str:
+    return quoted(model._meta.db_table)
+
+
+def skip_locked() -> str:
+    """SQLite needs no row locks: a write transaction has the whole database."""
+    return "" if connection.vendor == "sqlite" else "FOR UPDATE SKIP LOCKED"
+
+
+def has_no_key_locks() -> bool:
+    """Whether a row can be locked without holding up inserts that refer to it."""
+    return connection.features.has_select_for_no_key_update
+
+
+def query(statement: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, params)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+@contextmanager
+def short_transaction() -> Iterator[None]:
+    """A transaction that holds locks which other processes need, and so must not outlast a frozen owner."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic(savepoint=False):
+        if outermost and connection.vendor == "postgresql":
+            query(f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
+        yield
+
+
+def after_commit(action: Callable[[], object]) -> None:
+    """Run `action` once the open transaction commits. If it fails, that is logged and the commit stands."""
+    transaction.on_commit(lambda: action(), robust=True)
+
+
+def reconnect() -> None:
+    """Drop this thread's connection, so that the next query opens a new one."""
+    if not connection.in_atomic_block:
+        with suppress(Error):
+            connection.close()
+
+
+@contextmanager
+def tolerating_outage() -> Iterator[None]:
+    """For work that is repeated soon anyway."""
+    try:
+        yield
+    except TRANSIENT:
+        reconnect()
+
+
+def create_all(objects: Sequence[models.Model]) -> None:
+    """Insert model instances and give each its id, which MySQL reports only one row at a time."""
+    if objects and connection.features.can_return_rows_from_bulk_insert:
+        type(objects[0])._default_manager.bulk_create(objects, batch_size=500)
+    else:
+        for instance in objects:
+            instance.save(force_insert=True)
+
+
+def insert_rows(model: type[models.Model], rows: Sequence[Row], *, skip_duplicates: bool = False) -> None:
+    """Insert rows, given by column name, in order. Columns that are not named take their database default."""
+    if not rows:
+        return
+    names = list(rows[0])
+    columns = ", ".join(map(quoted, names))
+    head = f"INSERT INTO {table(model)} ({columns})"
+    tail = ""
+    if skip_duplicates:
+        tail = "ON DUPLICATE KEY UPDATE id = id" if connection.vendor == "mysql" else "ON CONFLICT DO NOTHING"
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute(f"{head} SELECT {columns} FROM {_recordset(model, names)} {tail}", [_as_json(rows)])
+        else:
+            marks = ", ".join(["%s"] * len(names))
+            cursor.executemany(f"{head} VALUES ({marks}) {tail}", [[stored(row[n]) for n in names] for row in rows])
+
+
+def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
+    """Write each row's columns to the row with its `id`."""
+    if not rows:
+        return
+    names = [name for name in rows[0] if name != "id"]
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            changes = ", ".join(f"{quoted(name)} = v.{quoted(name)}" for name in names)
+            cursor.execute(
+                f"UPDATE {table(model)} t SET {changes} FROM {_recordset(model, ['id', *names])}"
+                " WHERE t.id = v.id AND t.id = ANY(%s::bigint[])",
+                [_as_json(rows), array([row["id"] for row in rows])],
+            )
+            return
+        alike = defaultdict(list)
+        for row in rows:
+            alike[tuple(stored(row[name]) for name in names)].append(row["id"])
+        changes = ", ".join(f"{quoted(name)} = %s" for name in names)
+        for values, ids in alike.items():
+            cursor.execute(f"UPDATE {table(model)} SET {changes} WHERE id IN ({listed(ids)})", values)
+
+
+def listed(numbers: Sequence[int]) -> str:
+    """Whole numbers, ready to stand in a statement."""
+    return ",".join([f"{number:d}" for number in numbers])
+
+
+def array(numbers: Sequence[int]) -> str:
+    return "{" + listed(numbers) + "}"
+
+
+def _recordset(model: type[models.Model], names: Sequence[str]) -> str:
+    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
+    return f"json_to_recordset(%s::json) AS v({', '.join(f'{quoted(name)} {types[name]}' for name in names)})"
+
+
+def _as_json(rows: Sequence[Row]) -> str:
+    return json.dumps(rows, default=lambda moment: _stored_time(moment, "postgresql"), separators=(",", ":"))

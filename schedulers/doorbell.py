@@ -1,0 +1,104 @@
+"""The broker is a doorbell: a message only tells a Celery worker to look at a queue's rows."""
+
+import atexit
+import os
+import threading
+from collections import Counter
+from typing import Any
+
+from celery import current_app
+from kombu import Exchange, Queue
+
+from schedulers import database
+from schedulers.conf import Setting
+from schedulers.errors import sentence
+from schedulers.journal import log
+
+PREFIX = Setting("ONBEAT_QUEUE_PREFIX", "onbeat")
+
+TASK = "onbeat.wake"
+# A Celery worker whose job turns slow rings again, so a few rings are enough to wake any number of them.
+RINGS_AT_ONCE = 4
+MOST_UNANSWERED = 16
+TIMEOUT = 3.0
+
+
+def broker_queue(queue: str) -> Queue:
+    name = f"{PREFIX()}.{queue}"
+    return Queue(name, Exchange(""), routing_key=name)
+
+
+class Doorbell:
+    """Publishes from a thread of its own, so a slow or dead broker holds up nobody."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+        atexit.register(self.flush)
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._wanted: Counter[str] = Counter()
+        self._busy = False
+        self._thread: threading.Thread | None = None
+        self._producer: Any = None
+        self._trouble = ""
+
+    def ring(self, queue: str, times: int = 1) -> None:
+        with self._changed:
+            self._wanted[queue] += times
+            if self._thread is None:
+                app = current_app._get_current_object()
+                self._thread = threading.Thread(target=self._publish_forever, args=[app], name="Doorbell", daemon=True)
+                self._thread.start()
+            self._changed.notify_all()
+
+    def flush(self, seconds: float = 1.0) -> None:
+        """Give a short-lived process's rings a moment to leave. Beat makes up for any that do not."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._wanted and not self._busy, seconds)
+
+    def _publish_forever(self, app: Any) -> None:
+        while True:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._wanted)
+                wanted, self._wanted, self._busy = self._wanted, Counter(), True
+            # A kept connection may have gone stale, so one failure earns a second try on a new one.
+            if self._producer is None or not self._try(app, wanted, quiet=True):
+                self._try(app, wanted, quiet=False)
+
+    def _try(self, app: Any, wanted: Counter[str], *, quiet: bool) -> bool:
+        try:
+            for queue, times in wanted.items():
+                self._publish(app, queue, times)
+        except Exception as error:
+            if self._producer is not None:
+                self._producer.connection.collect(socket_timeout=0)
+                self._producer = None
+            if not quiet and sentence(error) != self._trouble:
+                self._trouble = sentence(error)
+                log.warning("The broker is out of reach, so runs wait in the database: %s", self._trouble)
+            return False
+        self._trouble = ""
+        return True
+
+    def _publish(self, app: Any, queue: str, times: int) -> None:
+        if self._producer is None:
+            timeouts = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
+            options = dict.fromkeys(timeouts, TIMEOUT) | {"max_retries": 0}
+            connection = app.connection_for_write(connect_timeout=TIMEOUT, transport_options=options)
+            self._producer = app.amqp.Producer(connection.ensure_connection(max_retries=0), auto_declare=False)
+        target = broker_queue(queue)
+        unanswered = target(self._producer.channel).queue_declare().message_count
+        for _ in range(min(times, RINGS_AT_ONCE, MOST_UNANSWERED - unanswered)):
+            app.send_task(TASK, [queue], queue=target, producer=self._producer, retry=False, ignore_result=True)
+
+
+bell = Doorbell()
+
+
+def ring(queue: str, times: int = 1) -> None:
+    """Ring once the open transaction, if any, has committed."""
+    database.after_commit(lambda: bell.ring(queue, times))

@@ -1,0 +1,28 @@
+"""What an operation raises. Bad input is Django's ValidationError, keyed by the field at fault."""
+
+from django.core.exceptions import NON_FIELD_ERRORS, ObjectDoesNotExist, ValidationError
+
+
+class NotFound(ObjectDoesNotExist):
+    """Nothing has the given id or name."""
+
+
+class Conflict(Exception):
+    """The request is well formed, but the present state forbids it."""
+
+
+def invalid(field: str, cause: str) -> ValidationError:
+    return ValidationError({field: [cause]})
+
+
+def sentence(error: Exception) -> str:
+    """Any error as one line."""
+    if not isinstance(error, ValidationError):
+        return " ".join(str(error).split())
+    if not hasattr(error, "error_dict"):
+        return " ".join(error.messages)
+    return " ".join(
+        cause if field == NON_FIELD_ERRORS else f"{field}: {cause}"
+        for field, causes in error.message_dict.items()
+        for cause in causes
+    )

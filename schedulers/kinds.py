@@ -1,0 +1,21 @@
+"""The three kinds of target. `workers` registers how each one is checked; this app never runs them."""
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from schedulers.models import Target
+
+
+class Kind(Protocol):
+    """Both checks raise a ValidationError that names the field at fault."""
+
+    def check_definition(self, target: Any) -> None: ...
+
+    def check_params(self, target: Any, params: dict[str, Any], *, complete: bool) -> None: ...
+
+
+registered: dict[str, Kind] = {}
+
+
+def of(target: "Target") -> Kind:
+    return registered[target.kind]

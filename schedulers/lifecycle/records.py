@@ -1,0 +1,50 @@
+"""What passes between the lifecycle and a Celery worker. Plain tuples, because thousands pass each second."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+
+class Wanted(NamedTuple):
+    """A request for work."""
+
+    queue: str
+    lease_id: int
+    claimed_by: str
+    #: Unique to this request. No finish is written without it.
+    token: int
+    #: Past the first, only first attempts of the `quick` workers are taken, and only those that have retries left.
+    count: int = 1  # type: ignore[assignment]
+    quick: Collection[int] = ()
+
+
+class Claim(NamedTuple):
+    id: int
+    scheduler_id: int
+    kind: str
+    target_id: int
+    attempt: int
+    scheduled_for: datetime
+    #: As JSON.
+    params: str
+    #: As JSON.
+    inputs: str | None
+    timeout: float | None
+    #: False once the scheduler has been deleted.
+    wanted: bool
+    token: int
+
+
+class Outcome(NamedTuple):
+    """How an attempt ended. Times are seconds since the epoch."""
+
+    claim: Claim
+    started: float
+    finished: float
+    #: As JSON.
+    result: str | None = None
+    #: An `Attempt.Ending`, or nothing for a success.
+    ending: str | None = None
+    reason: str = ""
+    traceback: str = ""
+    permanent: bool = False

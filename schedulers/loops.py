@@ -1,0 +1,52 @@
+"""Every loop is a `tick(now)`, and runs in a thread of its own so that trouble in one delays no other."""
+
+import threading
+from datetime import datetime
+
+from django.db import connections
+
+from schedulers import clock, database
+from schedulers.errors import sentence
+from schedulers.journal import log
+
+
+class Loop:
+    interval: float = 1.0
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    def tick(self, now: datetime) -> float | None:
+        """Do one round. Return the seconds until the next, or nothing to wait for `interval`."""
+        raise NotImplementedError
+
+
+class LoopThread(threading.Thread):
+    def __init__(self, loop: Loop) -> None:
+        super().__init__(name=str(loop), daemon=True)
+        self.loop = loop
+        self._stopping = threading.Event()
+        self._trouble = ""
+
+    def run(self) -> None:
+        while not self._stopping.wait(self._round()):
+            pass
+        connections.close_all()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _round(self) -> float:
+        try:
+            pause = self.loop.tick(clock.now())
+        except Exception as error:
+            database.reconnect()
+            if sentence(error) != self._trouble:
+                self._trouble = sentence(error)
+                unexpected = not isinstance(error, database.TRANSIENT)
+                log.error("%s failed, and keeps trying: %s", self.name, self._trouble, exc_info=unexpected)
+            return min(self.loop.interval, 1.0)
+        if self._trouble:
+            self._trouble = ""
+            log.info("%s has recovered", self.name)
+        return self.loop.interval if pause is None else pause

@@ -1,0 +1,35 @@
+from schedulers.models.attempt import Attempt, LogChunk
+from schedulers.models.audit import AuditEntry
+from schedulers.models.calendar import Calendar
+from schedulers.models.execution import SchedulerExecution
+from schedulers.models.installation import Installation
+from schedulers.models.process import Leader, Process
+from schedulers.models.queue import ConcurrencyLimit, PausedQueue
+from schedulers.models.reminder import Reminder
+from schedulers.models.report import Report
+from schedulers.models.scheduler import Scheduler
+from schedulers.models.trigger import Trigger
+from schedulers.models.worker import Worker
+
+Target = Report | Worker | Reminder
+TARGETS: dict[str, type[Target]] = {"report": Report, "worker": Worker, "reminder": Reminder}
+
+__all__ = [
+    "TARGETS",
+    "Attempt",
+    "AuditEntry",
+    "Calendar",
+    "ConcurrencyLimit",
+    "Installation",
+    "Leader",
+    "LogChunk",
+    "PausedQueue",
+    "Process",
+    "Reminder",
+    "Report",
+    "Scheduler",
+    "SchedulerExecution",
+    "Target",
+    "Trigger",
+    "Worker",
+]

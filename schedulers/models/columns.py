@@ -1,0 +1,51 @@
+"""Column and index types that behave alike on every database."""
+
+import json
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, cls=DjangoJSONEncoder, allow_nan=False)
+
+
+class JSONText(models.JSONField):
+    """JSON in a text column. Native JSON types reorder keys, and the order of a command's arguments matters.
+
+    Text that is not JSON, which only plain SQL can store, is read back as a string.
+    """
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> Any:
+        return json_text(value)
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        try:
+            return None if value is None else json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+
+
+class PartialIndex(models.Index):
+    """Covers only the rows that match `where`. MySQL, which cannot do that, covers them all without a warning."""
+
+    def __init__(self, *, fields: list[str], name: str, where: models.Q) -> None:
+        super().__init__(fields=fields, name=name)
+        self.where = where
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        condition = self.where if schema_editor.connection.features.supports_partial_indexes else None
+        index = models.Index(fields=self.fields, name=self.name, condition=condition)
+        return index.create_sql(model, schema_editor, using, **kwargs)
+
+    def deconstruct(self) -> Any:
+        path, args, kwargs = super().deconstruct()
+        return path, args, {**kwargs, "where": self.where}
+
+
+def one_of(name: str, field: str, choices: list[str]) -> models.CheckConstraint:
+    return models.CheckConstraint(name=name, condition=models.Q(**{f"{field}__in": choices}))

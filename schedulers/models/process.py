@@ -1,0 +1,39 @@
+from django.db import models
+
+from schedulers.models.columns import JSONText
+
+
+class Process(models.Model):
+    """A live process, and the lease under which it holds whatever it runs."""
+
+    class Role(models.TextChoices):
+        BEAT = "beat"
+        WORKER = "worker"
+        SUPERVISOR = "supervisor"
+        WEB = "web"
+
+    role = models.CharField(max_length=20, choices=Role)
+    name = models.CharField(max_length=255)
+    queues = JSONText(default=list)
+    concurrency = models.PositiveIntegerField(default=0)
+    started_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    ticked_at = models.DateTimeField(null=True, help_text="When a beat last completed a tick.")
+
+    class Meta:
+        default_permissions = ("view",)
+        verbose_name_plural = "processes"
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.name}"
+
+
+class Leader(models.Model):
+    """One row: the beat that does what should happen only once."""
+
+    holder = models.CharField(max_length=255)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()

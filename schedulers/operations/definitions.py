@@ -1,0 +1,53 @@
+"""Storing and deleting what schedulers refer to: reports, workers, reminders and the like."""
+
+from typing import Any, TypeVar
+
+from django.db import IntegrityError, models, transaction
+
+from schedulers import kinds
+from schedulers.errors import Conflict
+from schedulers.models import Target
+from schedulers.operations import audit
+from schedulers.operations.audit import PYTHON, Actor
+
+M = TypeVar("M", bound=models.Model)
+
+
+def values_of(definition: models.Model) -> dict[str, Any]:
+    """The fields that people set, less those that the model lists in `secret_fields`."""
+    hidden = getattr(definition, "secret_fields", ())
+    fields = [f for f in definition._meta.concrete_fields if f.editable and not f.primary_key and f.name not in hidden]
+    return {field.attname: getattr(definition, field.attname) for field in fields}
+
+
+def check(definition: models.Model) -> None:
+    definition.full_clean()
+    if isinstance(definition, Target):
+        kinds.of(definition).check_definition(definition)
+
+
+def save(definition: M, *, by: Actor = PYTHON) -> M:
+    check(definition)
+    stored = type(definition)._default_manager.filter(pk=definition.pk).first() if definition.pk else None
+    try:
+        with transaction.atomic():
+            definition.save()
+            after = values_of(definition)
+            change = (
+                audit.difference(definition.pk, values_of(stored), after) if stored else (definition.pk, None, after)
+            )
+            audit.record(by, "update" if stored else "create", str(definition._meta.verbose_name), [change])
+    except IntegrityError as error:
+        raise Conflict(f"The name {definition} is taken.") from error
+    return definition
+
+
+@transaction.atomic
+def delete(definition: models.Model, *, by: Actor = PYTHON) -> None:
+    audit.record(by, "delete", str(definition._meta.verbose_name), [(definition.pk, values_of(definition), None)])
+    try:
+        definition.delete()
+    except models.ProtectedError as error:
+        users = sorted(map(str, error.protected_objects))
+        more = f" and {len(users) - 10} more" if len(users) > 10 else ""
+        raise Conflict(f"{definition} is still used by {', '.join(users[:10])}{more}.") from None

@@ -1,0 +1,127 @@
+"""Creating, changing and deleting schedulers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from schedulers import clock, database, planning, signals
+from schedulers.errors import Conflict, NotFound
+from schedulers.lifecycle import control
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.operations import audit, parsing
+from schedulers.operations.audit import PYTHON, Actor
+from schedulers.operations.fields import ATTRIBUTES, SchedulerFields
+from schedulers.operations.validation import Validator
+
+#: A scheduler, its id or its name.
+Reference = Scheduler | int | str
+
+
+def get(reference: Reference, *, lock: bool = False) -> Scheduler:
+    key = str(reference.pk if isinstance(reference, Scheduler) else reference)
+    rows = Scheduler.objects.filter(**{"pk" if key.isdecimal() else "name": key})
+    if "\0" in key or (found := (rows.select_for_update() if lock else rows).first()) is None:
+        raise NotFound(f"There is no scheduler {key!r}.")
+    return found
+
+
+def values_of(scheduler: Scheduler) -> dict[str, Any]:
+    """The stored fields, under the names that `create` takes."""
+    return {field: getattr(scheduler, attribute) for field, attribute in ATTRIBUTES.items()}
+
+
+def check(values: Mapping[str, Any], existing: Scheduler | None = None) -> Scheduler:
+    """What `create` or `update` would store, without storing it."""
+    given = parsing.parse(SchedulerFields, values).given()
+    scheduler = deepcopy(existing) if existing else Scheduler()
+    Validator(clock.now(), [given]).apply(scheduler, given)
+    return scheduler
+
+
+def create(values: Mapping[str, Any], *, by: Actor = PYTHON) -> Scheduler:
+    try:
+        return create_many([values], by=by)[0]
+    except parsing.InvalidItem as error:
+        raise error.item_error from None
+
+
+def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
+    """All or nothing."""
+    parsing.check_length(items)
+    batch = []
+    for index, values in enumerate(items):
+        with parsing.item(index):
+            batch.append(parsing.parse(SchedulerFields, values).given())
+    now = clock.now()
+    validator = Validator(now, batch)
+    made = [Scheduler(created_by_id=by.user and by.user.pk, created_at=now) for _ in batch]
+    for index, (scheduler, given) in enumerate(zip(made, batch, strict=True)):
+        with parsing.item(index):
+            validator.apply(scheduler, given)
+    with _storing():
+        database.create_all(made)
+        audit.record(by, "create", "scheduler", [(s.pk, None, given) for s, given in zip(made, batch, strict=True)])
+    return made
+
+
+def update(
+    reference: Reference, values: Mapping[str, Any], *, by: Actor = PYTHON, version: int | None = None
+) -> Scheduler:
+    """Change the given fields. With `version`, refuse if somebody else has changed the scheduler since."""
+    given = parsing.parse(SchedulerFields, values).given()
+    with _storing():
+        scheduler = get(reference, lock=True)
+        if version is not None and version != scheduler.version:
+            raise Conflict(f"{scheduler} was changed by somebody else in the meantime.")
+        before = values_of(scheduler)
+        if given == {"status": False}:
+            # Even a row that is not valid can be paused.
+            scheduler.status = False
+            planning.adopt([scheduler], clock.now())
+        else:
+            Validator(clock.now(), [given]).apply(scheduler, given)
+        change = audit.difference(scheduler.pk, before, values_of(scheduler))
+        changed = change[2] or {}
+        scheduler.version += bool(changed)
+        scheduler.save(update_fields=[*(ATTRIBUTES[field] for field in changed), "version", *planning.PLAN_COLUMNS])
+        planning.mark_planned([scheduler.pk])
+        if changed:
+            action = "update" if list(changed) != ["status"] else "resume" if scheduler.status else "pause"
+            audit.record(by, action, "scheduler", [change])
+        if changed.keys() & {"queue", "priority"}:
+            control.reroute(scheduler.pk, scheduler.queue, scheduler.priority)
+        if "status" in changed:
+            signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
+            database.after_commit(partial(signals.send, signal, scheduler=scheduler))
+    return scheduler
+
+
+def pause(reference: Reference, *, by: Actor = PYTHON) -> Scheduler:
+    return update(reference, {"status": False}, by=by)
+
+
+def resume(reference: Reference, *, by: Actor = PYTHON) -> Scheduler:
+    return update(reference, {"status": True, "paused_until": None}, by=by)
+
+
+def delete(reference: Reference, *, by: Actor = PYTHON) -> None:
+    """Its waiting runs are cancelled, a running one may finish, and its history stays."""
+    with _storing():
+        scheduler = get(reference, lock=True)
+        waiting = SchedulerExecution.objects.filter(scheduler=scheduler).exclude(phase="running")
+        control.cancel(waiting, control.DELETED, clock.now())
+        audit.record(by, "delete", "scheduler", [(scheduler.pk, values_of(scheduler), None)])
+        scheduler.delete()
+
+
+@contextmanager
+def _storing() -> Iterator[None]:
+    try:
+        with transaction.atomic():
+            yield
+    except IntegrityError as error:
+        raise Conflict("The name is taken, or something that the scheduler refers to was just deleted.") from error

@@ -1,0 +1,101 @@
+"""Turning given fields into a scheduler that is fit to be stored."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from schedulers import params, planning
+from schedulers.errors import invalid
+from schedulers.models import Calendar, ConcurrencyLimit, Reminder, Report, Scheduler, Worker
+from schedulers.operations.fields import ATTRIBUTES
+from schedulers.operations.parsing import timing_errors
+from schedulers.timing import zones
+
+TARGET_FIELDS = ("report_id", "worker_id", "reminder_id")
+TIME_FIELDS = ("date_time", "start_at", "end_at", "paused_until")
+REFERENCES: dict[str, type[models.Model]] = {
+    "report_id": Report,
+    "worker_id": Worker,
+    "reminder_id": Reminder,
+    "calendar_id": Calendar,
+    "concurrency_limit_id": ConcurrencyLimit,
+}
+
+
+class Validator:
+    """Looks up each thing that schedulers refer to once, however many schedulers it checks."""
+
+    def __init__(self, now: datetime, batch: Sequence[dict[str, Any]]) -> None:
+        self.now = now
+        self.found: dict[str, dict[Any, Any]] = {}
+        for field, model in REFERENCES.items():
+            self.found[field] = model._default_manager.in_bulk({given[field] for given in batch if given.get(field)})
+        self.users: dict[Any, Any] = {}
+        names = [given["name"] for given in batch if given.get("name")]
+        self.names = {
+            name.casefold(): pk
+            for start in range(0, len(names), 1000)
+            for name, pk in Scheduler.objects.filter(name__in=names[start : start + 1000]).values_list("name", "pk")
+            if name
+        }
+
+    def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
+        """Set the fields on `scheduler`, check the result and plan it. Nothing is stored."""
+        date_before = scheduler.date_time
+        self._assign(scheduler, given)
+        if given.get("name"):
+            self._check_name(scheduler, given["name"])
+        targets = [field for field in TARGET_FIELDS if getattr(scheduler, field)]
+        if len(targets) != 1:
+            cause = "Give exactly one of report_id, worker_id and reminder_id."
+            raise ValidationError({field: [cause] for field in targets or TARGET_FIELDS})
+
+        with timing_errors():
+            zone = zones.zone(scheduler.zone_name)
+            scheduler.timezone = scheduler.timezone and zone.key
+            for field in TIME_FIELDS:
+                if given.get(field):
+                    setattr(scheduler, field, zones.moment(given[field], zone))
+            date = scheduler.date_time
+            if date and date != date_before and date < self.now - timedelta(minutes=1):
+                raise invalid("date_time", f"{date.astimezone(zone).isoformat()} is in the past.")
+            timed = bool(scheduler.schedule or date)
+            if scheduler.stay_alive and (timed or not scheduler.worker_id):
+                raise invalid("stay_alive", "An always-on scheduler runs a worker, and has no schedule or date.")
+            params.check(scheduler.target, scheduler.params or {}, complete=timed or scheduler.stay_alive)
+            planning.plan(scheduler, self.now)
+        scheduler.problem = ""
+
+    def _assign(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
+        for field, value in given.items():
+            if field in REFERENCES and value is not None:
+                if value not in self.found[field]:
+                    raise invalid(field, f"There is no {REFERENCES[field]._meta.verbose_name} with the id {value}.")
+                setattr(scheduler, field.removesuffix("_id"), self.found[field][value])
+            elif field == "user_id_created":
+                scheduler.created_by_id = None if value is None else self._user(value)
+            elif field in ATTRIBUTES:
+                setattr(scheduler, field, value)
+        scheduler.params = {} if scheduler.params is None else scheduler.params
+        scheduler.timezone = scheduler.timezone or ""
+        scheduler.schedule = (scheduler.schedule or "").strip() or None
+
+    def _user(self, key: Any) -> Any:
+        if key not in self.users:
+            try:
+                self.users[key] = get_user_model()._default_manager.values_list("pk", flat=True).get(pk=key)
+            except (models.ObjectDoesNotExist, ValidationError, ValueError):
+                raise invalid("user_id_created", f"There is no user with the id {key}.") from None
+        return self.users[key]
+
+    def _check_name(self, scheduler: Scheduler, name: str) -> None:
+        if name.isdecimal():
+            raise invalid("name", "May not be only digits, which would be read as an id.")
+        # A scheduler that is not stored yet stands for itself.
+        identity = scheduler.pk or -id(scheduler)
+        if self.names.setdefault(name.casefold(), identity) != identity:
+            raise invalid("name", f"A scheduler named {name!r} already exists.")

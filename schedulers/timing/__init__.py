@@ -1,0 +1,1 @@
+"""When things are due. Pure functions, with no Django."""

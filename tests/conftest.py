@@ -1,0 +1,67 @@
+import itertools
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+import tests.support.jobs  # noqa: F401
+from schedulers.models import Worker
+from schedulers.operations import schedules
+from tests.support.stack import Stack
+from workers.testing import Simulation
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--database-tests", action="store_true", help="Only the tests that use Django's test database.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "e2e" in item.path.parts:
+            item.add_marker(pytest.mark.e2e)
+    if config.getoption("--database-tests"):
+        items[:] = [
+            item
+            for item in items
+            if not item.get_closest_marker("e2e")
+            and (DATABASE_FIXTURES & set(item.fixturenames) or item.get_closest_marker("django_db"))
+        ]
+
+
+@pytest.fixture
+def sim(db):
+    """Test mode, starting on Monday 7 January 2030, half a minute before 08:00 UTC."""
+    with Simulation("2030-01-07T07:59:30Z") as simulation:
+        yield simulation
+
+
+@pytest.fixture
+def make(sim):
+    """Create a scheduler. Unless a target is given, it runs the named handler."""
+
+    def create(handler="noop", **fields):
+        if not {"worker_id", "report_id", "reminder_id"} & fields.keys():
+            fields["worker_id"] = Worker.objects.get_or_create(name=handler, handler=handler)[0].pk
+        return schedules.create(fields)
+
+    return create
+
+
+@pytest.fixture
+def stack(tmp_path):
+    """Make real installations: `stack("postgres", "redis", ONBEAT_LEASE="4")`. All they started ends with the test."""
+    made, numbers = [], itertools.count()
+
+    def create(*args, **environment):
+        made.append(Stack(tmp_path / f"stack{next(numbers)}", *args, **environment))
+        return made[-1]
+
+    yield create
+    for installation in made:
+        installation.close()
+        print(installation.log[-3000:])

@@ -1,0 +1,92 @@
+import pytest
+
+from schedulers.lifecycle import admission, finishing
+from schedulers.lifecycle.records import Outcome
+from schedulers.models import ConcurrencyLimit, PausedQueue
+from schedulers.operations import runs, schedules
+
+
+def succeed(sim, claim):
+    finishing.finish([Outcome(claim, sim.clock.timestamp(), sim.clock.timestamp())], sim.now)
+
+
+def states(scheduler):
+    return list(scheduler.executions.order_by("pk").values_list("state", flat=True))
+
+
+def next_slot(sim):
+    sim.jump(60)
+    sim.tick()
+
+
+@pytest.mark.parametrize(
+    ("overlap", "second", "starts_beside"),
+    [
+        ("skip", "skipped", False),
+        ("queue", "pending", False),
+        ("replace", "pending", False),
+        ("allow", "pending", True),
+    ],
+)
+def test_a_slot_that_meets_a_running_run(sim, make, overlap, second, starts_beside):
+    scheduler = make(schedule="* * * * *", overlap=overlap)
+    next_slot(sim)
+    first = sim.claim()
+    next_slot(sim)
+    assert states(scheduler) == ["running", second]
+    assert bool(runs.get(first.id).cancel_reason) == (overlap == "replace")
+    assert bool(sim.claim()) == starts_beside
+    succeed(sim, first)
+    assert bool(sim.claim()) == (overlap in ("queue", "replace"))
+
+
+def test_a_new_slot_takes_the_place_of_one_that_never_started(sim, make):
+    scheduler = make(schedule="* * * * *")
+    next_slot(sim)
+    next_slot(sim)
+    sim.work()
+    assert states(scheduler) == ["skipped", "succeeded"]
+
+
+def test_manual_runs_wait_their_turn_in_order_even_through_a_retry(sim, make):
+    scheduler = make("fail", params={"times": 1})
+    made = runs.run_many(scheduler, [{}, {}, {}])
+    sim.run()
+    assert states(scheduler) == ["retrying", "pending", "pending"]
+    runs.cancel(made[1].pk)
+    sim.advance(60)
+    assert states(scheduler) == ["succeeded", "cancelled", "succeeded"]
+
+
+def test_beat_admits_a_run_whose_maker_died_after_its_commit(sim, make):
+    from django.db import connection
+
+    runs.run(make())
+    connection.run_on_commit.clear()
+    assert sim.claim() is None
+    admission.admit_all()
+    assert sim.claim()
+
+
+def test_a_limit_holds_across_schedulers_and_admits_by_priority(sim, make):
+    limit = ConcurrencyLimit.objects.create(name="warehouse", size=2)
+    made = [runs.run(make(concurrency_limit_id=limit.pk, priority=priority, overlap="allow")) for priority in range(4)]
+    first, second = sim.claim(), sim.claim()
+    assert ([first.id, second.id], sim.claim()) == ([made[3].pk, made[2].pk], None)
+    succeed(sim, first)
+    assert (sim.claim().id, sim.claim()) == (made[1].pk, None)
+
+
+def test_a_paused_queue_starts_nothing_and_waiting_runs_follow_their_scheduler(sim, make):
+    scheduler = make(queue="slow")
+    PausedQueue.objects.create(name="slow", paused_at=sim.now)
+    runs.run(scheduler)
+    assert sim.claim("slow") is None
+    schedules.update(scheduler, {"queue": "default"})
+    assert sim.claim()
+
+
+def test_a_repeated_idempotency_key_makes_one_run(sim, make):
+    scheduler = make()
+    made = [runs.run(scheduler, {"idempotency_key": key}).pk for key in ("order-1", "order-1", "ORDER-1")]
+    assert made[0] == made[1] != made[2]

@@ -1,0 +1,108 @@
+import logging
+from datetime import timedelta
+
+import pytest
+
+from schedulers.errors import Conflict
+from schedulers.lifecycle import claims, finishing
+from schedulers.lifecycle.records import Outcome, Wanted
+from schedulers.models import Process, SchedulerExecution
+from schedulers.operations import history, runs, schedules
+
+
+def success(sim, claim, result=None):
+    return Outcome(claim, sim.clock.timestamp(), sim.clock.timestamp() + 1.5, result)
+
+
+def test_a_success_stores_its_result_and_output(sim, make):
+    execution = runs.run(make("echo", params={"b": 1, "a": "é"}, status=False), {"params": {"b": 2}})
+    sim.run()
+    execution.refresh_from_db()
+    assert (execution.state, list(execution.result.items())) == ("succeeded", [("b", 2), ("a", "é")])
+    assert f"printed {execution.pk}" in history.log_text(execution)
+
+
+def test_a_failure_is_retried_after_30_60_and_120_seconds_and_then_dead(sim, make, caplog):
+    scheduler = make("fail")
+    execution, start = runs.run(scheduler), sim.now
+    with caplog.at_level(logging.INFO):
+        sim.advance(3600)
+    execution.refresh_from_db()
+    assert [(a["started_at"] - start).seconds for a in history.attempts(execution)] == [0, 30, 90, 210]
+    assert (execution.state, execution.retry_count, execution.failed_reason) == ("failed", 3, "RuntimeError: it broke")
+    for phrase in ("Claimed scheduler", "Published: worker", "retry 2/3 in 60000ms", "PERMANENTLY FAILED"):
+        assert any(phrase in line and f"scheduler_id={scheduler.pk}" in line for line in caplog.text.splitlines())
+
+
+def test_a_permanent_error_skips_the_retries(sim, make):
+    execution = runs.run(make("fail", params={"permanent": True}))
+    sim.run()
+    execution.refresh_from_db()
+    assert (execution.state, execution.retry_count, execution.failed_reason) == ("failed", 0, "it broke")
+
+
+def test_a_retried_dead_letter_keeps_its_attempts_and_takes_corrections(sim, make):
+    execution = runs.run(make("fail", max_retries=0))
+    sim.run()
+    runs.retry(execution.pk, {"times": 0})
+    sim.run()
+    execution.refresh_from_db()
+    assert [attempt["ending"] for attempt in history.attempts(execution)] == ["failed", "succeeded"]
+    with pytest.raises(Conflict):
+        runs.retry(execution.pk)
+
+
+def test_a_lost_attempt_counts_and_its_late_finish_is_ignored(sim, make):
+    execution = runs.run(make(max_retries=1, retry_delay=0))
+    presumed_dead = sim.claim()
+    finishing.reap(sim.now)
+    successor = sim.claim()
+    finishing.finish([success(sim, presumed_dead, '"stale"')], sim.now)
+    assert runs.get(execution.pk).state == "running"
+    finishing.finish([success(sim, successor, '"fresh"')], sim.now)
+    finishing.reap(sim.now)
+    execution.refresh_from_db()
+    assert (execution.state, execution.result, execution.attempt, execution.duration) == ("succeeded", "fresh", 2, 1.5)
+
+
+def test_only_work_under_an_expired_lease_is_reaped(sim, make):
+    execution = runs.run(make(max_retries=0))
+    times = {"started_at": sim.now, "seen_at": sim.now, "expires_at": sim.now + timedelta(seconds=20)}
+    lease = Process.objects.create(role="worker", name="host-1", **times)
+    sim.commit()
+    claims.claim(Wanted("default", lease.pk, lease.name, 1), sim.now)
+    finishing.reap(sim.now + timedelta(seconds=19))
+    assert runs.get(execution.pk).state == "running"
+    finishing.reap(sim.now + timedelta(seconds=21))
+    assert "host-1 stopped answering" in runs.get(execution.pk).failed_reason
+    assert runs.get(execution.pk).state == "failed"
+
+
+def test_a_batch_is_the_leading_run_of_quick_jobs_that_have_retries_left(sim, make):
+    quick, never_twice = make(overlap="allow"), make(overlap="allow", max_retries=0)
+    order = [runs.run(scheduler).pk for scheduler in (quick, quick, never_twice, quick)]
+    batches, outcomes = [], []
+    for token in range(1, 5):
+        batch = finishing.finish(outcomes, sim.now, Wanted("default", 0, "test", token, 10, [quick.worker_id]))
+        outcomes = [success(sim, claim) for claim in batch]
+        batches.append([claim.id for claim in batch])
+    assert batches == [order[:2], order[2:3], order[3:], []]
+    assert set(SchedulerExecution.objects.values_list("state", flat=True)) == {"succeeded"}
+
+
+def test_a_claim_handed_back_costs_no_attempt(sim, make):
+    runs.run(make(max_retries=0))
+    claims.hand_back(sim.claim().token, sim.now)
+    assert sim.claim().attempt == 1
+
+
+def test_deleting_a_scheduler_cancels_waiting_runs_and_keeps_history(sim, make):
+    scheduler = make()
+    done = runs.run(scheduler)
+    sim.run()
+    waiting = runs.run(scheduler, {"at": "2030-01-08T00:00:00Z"})
+    schedules.delete(scheduler)
+    assert [(runs.get(e.pk).state, runs.get(e.pk).scheduler_id) for e in (done, waiting)] == [
+        ("succeeded", scheduler.pk),
+        ("cancelled", scheduler.pk),
+    ]

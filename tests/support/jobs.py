@@ -1,0 +1,48 @@
+"""Handlers that tests run, in test mode and in real Celery workers."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from workers import PermanentError, handler
+
+
+@handler("noop")
+def noop(job):
+    pass
+
+
+@handler("echo")
+def echo(job):
+    print("printed", job.id)
+    job.log.info("logged %s", job.id)
+    return job.params
+
+
+@handler("fail")
+def fail(job):
+    if job.attempt <= job.params.get("times", 1000):
+        raise (PermanentError if job.params.get("permanent") else RuntimeError)("it broke")
+
+
+@handler("hold")
+def hold(job):
+    """Runs until the file `until` exists, if one is named."""
+    if "started" in job.params:
+        with open(job.params["started"], "a") as started:
+            started.write(f"{os.getpid()}\n")
+    if job.params.get("die"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    while "until" in job.params and not Path(job.params["until"]).exists() and not job.cancelled:
+        time.sleep(0.02)
+
+
+@handler("wedge")
+def wedge(job):
+    """Starts a grandchild that leaves the session and ignores SIGTERM, then sticks in C code that holds the GIL."""
+    subprocess.run(["setsid", "--fork", "sh", "-c", "trap '' TERM; exec sleep 987"], check=True)
+    while True:
+        ctypes.PyDLL(None).sleep(1000)

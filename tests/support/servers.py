@@ -1,0 +1,84 @@
+"""The servers that tests use where they find them. Under CI, a missing one is a failure."""
+
+import os
+import shutil
+import socket
+import time
+import uuid
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+URLS = {
+    "postgres": os.environ.get("TEST_POSTGRES_URL", "postgres://postgres@127.0.0.1:5432/postgres"),
+    "mariadb": os.environ.get("TEST_MARIADB_URL", "mysql://root@127.0.0.1:3306/mysql"),
+    "redis": os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379/0"),
+    "rabbitmq": os.environ.get("TEST_RABBITMQ_URL", "amqp://guest:guest@127.0.0.1:5672//"),
+}
+REQUIRED = bool(os.environ.get("CI"))
+
+
+def connect(url):
+    """A plain connection to a database, in autocommit mode."""
+    parts = urlsplit(url)
+    if parts.scheme == "mysql":
+        import pymysql
+
+        login = {"user": parts.username, "password": parts.password or "", "database": parts.path[1:]}
+        return pymysql.connect(host=parts.hostname, port=parts.port, autocommit=True, **login)
+    import psycopg
+
+    return psycopg.connect(url, autocommit=True, connect_timeout=5)
+
+
+def available(name):
+    parts = urlsplit(URLS[name])
+    try:
+        if name in ("postgres", "mariadb"):
+            connect(URLS[name]).close()
+        else:
+            socket.create_connection((parts.hostname, parts.port), 2).close()
+    except Exception:
+        return False
+    return True
+
+
+def missing(what):
+    (pytest.fail if REQUIRED else pytest.skip)(f"{what} was not found")
+
+
+def need(name):
+    if not available(name):
+        missing(f"{name} (set TEST_{name.upper()}_URL)")
+    return URLS[name]
+
+
+def need_program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or missing(names[0])
+
+
+@contextmanager
+def scratch_database(server):
+    """The URL of a new, empty database, which is dropped afterwards."""
+    url, name = need(server), f"onbeat_{uuid.uuid4().hex[:12]}"
+    with closing(connect(url)) as admin:
+        admin.cursor().execute(f"CREATE DATABASE {name}" + (" CHARACTER SET utf8mb4" if server == "mariadb" else ""))
+        try:
+            yield urlsplit(url)._replace(path=f"/{name}").geturl()
+        finally:
+            admin.cursor().execute(f"DROP DATABASE {name}" + (" WITH (FORCE)" if server == "postgres" else ""))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=60, what=None):
+    """The first true value of `condition`. The limit is generous, since only a failure waits it out."""
+    until = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < until, f"gave up waiting for {what or condition}"
+        time.sleep(0.05)
+    return value

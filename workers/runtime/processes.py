@@ -1,0 +1,61 @@
+"""Signalling a process together with everything that it started."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """On Linux, descendants whose parent dies become this process's children, and so can still be found."""
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_on_parent_death(number: int) -> None:
+    """On Linux, receive this signal when the thread that started this process ends."""
+    _prctl(PR_SET_PDEATHSIG, number)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)
+
+
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    try:
+        return process.children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def send(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def kill_tree(leader: psutil.Process) -> None:
+    """Kill a session's leader, its descendants, and whatever is left in its process group."""
+    if leader.pid != os.getpid():
+        # Stopped, it can start nothing new while its descendants are listed.
+        send([leader], signal.SIGSTOP)
+    send(descendants(leader), signal.SIGKILL)
+    kill_group(leader.pid)
+    send([leader], signal.SIGKILL)
+
+
+def kill_group(leader: int) -> None:
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def describe_exit(code: int) -> str:
+    """An exit status as `subprocess` gives it, in words."""
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"

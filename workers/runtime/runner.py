@@ -1,0 +1,79 @@
+"""A runner: the process in which jobs run, one at a time."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import time
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import psutil
+from django.db import connections
+
+from schedulers import clock
+from schedulers.lifecycle.records import Claim
+from workers.jobs.job import Cancellation, Job
+from workers.runtime import attempt, frames, processes
+
+
+class Assignment(NamedTuple):
+    #: Claims, as plain tuples, which pickle far faster.
+    claims: list[tuple[Any, ...]]
+    #: The targets that the runner does not have yet, by kind and id.
+    targets: dict[tuple[str, int], Any]
+    #: On the steady clock. No job but the first starts after it.
+    cutoff: float
+    clock_offset: float
+
+
+def serve(control: Connection, pipe: int) -> None:
+    os.setsid()
+    processes.adopt_orphans()
+    runner = os.getpid()
+    output = frames.Writer(pipe, frames.new_mark())
+    sys.stdout.flush()
+    _capture_output(output)
+    cancelled = Cancellation()
+    signal.signal(signal.SIGTERM, lambda *_: cancelled.set())
+    signal.signal(signal.SIGHUP, lambda *_: processes.kill_tree(psutil.Process()))
+    processes.signal_on_parent_death(signal.SIGHUP)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    control.send((runner, output.mark))
+
+    targets: dict[tuple[str, int], Any] = {}
+    while True:
+        try:
+            assignment: Assignment = control.recv()
+        except (EOFError, ConnectionError):
+            connections.close_all()
+            return
+        targets |= assignment.targets
+        clock.current.offset = assignment.clock_offset
+        for index, values in enumerate(assignment.claims):
+            # The last job's ending is in the pipe before the time is read. So a keeper that reads the pipe after the
+            # cutoff knows that at most one more job can have started.
+            if index and time.monotonic() >= assignment.cutoff:
+                break
+            claim = Claim._make(values)
+            ending = attempt.run(targets[claim.kind, claim.target_id], Job(claim, cancelled, output))
+            if os.getpid() != runner:
+                return  # A process that the job forked has run past the job's end.
+            sys.stdout.flush()
+            output.send(frames.ENDING, ending)
+        control.send_bytes(b"done")
+        for connection in connections.all(initialized_only=True):
+            connection.close_if_unusable_or_obsolete()
+
+
+def _capture_output(output: frames.Writer) -> None:
+    """Whatever a job or its children print or log goes to the attempt's log."""
+    root = logging.getLogger()
+    kept = [handler for handler in root.handlers if getattr(handler, "stream", None) not in (sys.stdout, sys.stderr)]
+    root.handlers = [*kept, attempt.OutputHandler(output)]
+    root.setLevel(min(root.level, logging.INFO))
+    for descriptor in (1, 2):
+        os.dup2(output.descriptor, descriptor)
+    sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    faulthandler.enable()

@@ -1,0 +1,153 @@
+"""A Celery worker's side of its warden and its runners."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+from workers.jobs import handlers
+from workers.runtime import frames, processes
+from workers.runtime.runner import Assignment
+from workers.runtime.warden import ORDER
+
+IDLE_SECONDS = 300.0
+
+
+class Runner:
+    def __init__(self, control: Connection, pipe: int, warden: subprocess.Popen[bytes]) -> None:
+        self.control = control
+        self.pipe = pipe
+        self.warden = warden
+        pid, mark = control.recv()
+        self.process = psutil.Process(pid)
+        self.reader = frames.Reader(mark)
+        os.set_blocking(pipe, False)
+        #: The targets that it has been sent, by kind and id.
+        self.targets: dict[tuple[str, int], Any] = {}
+        self.busy = False
+        #: How the process ended, once it and all its descendants have.
+        self.exit: str | None = None
+        self.idle_since = time.monotonic()
+        self._done, self._anything = selectors.PollSelector(), selectors.PollSelector()
+        self._done.register(control, selectors.EVENT_READ)
+        for source in (control, pipe):
+            self._anything.register(source, selectors.EVENT_READ)
+
+    def start(self, assignment: Assignment) -> None:
+        self.busy = True
+        with suppress(OSError):  # If it has died, `wait` says so.
+            self.control.send(assignment)
+
+    def wait(self, seconds: float, *, for_output: bool = False) -> None:
+        """Wait until the assignment is done or the process has ended."""
+        ready = (self._anything if for_output else self._done).select(max(0.0, seconds))
+        if any(key.fileobj is self.control for key, _ in ready):
+            self.busy = False
+            try:
+                if (word := self.control.recv_bytes()) != b"done":
+                    self.exit = processes.describe_exit(int(word.split()[1]))
+            except (EOFError, OSError):
+                self.exit = "was lost"
+        elif self.warden.poll() is not None:
+            self.kill()
+            self.busy, self.exit = False, "was lost"
+
+    def read(self) -> Iterator[tuple[int, Any]]:
+        """What the pipe holds now."""
+        with suppress(BlockingIOError):
+            yield from self.reader.feed(os.read(self.pipe, 1 << 20))
+
+    def ask_to_stop(self) -> None:
+        processes.send([self.process, *processes.descendants(self.process)], signal.SIGTERM)
+
+    def kill(self) -> None:
+        if self.exit is None and self.process.is_running():
+            processes.kill_tree(self.process)
+
+    def close(self) -> None:
+        """Returns once the process and its descendants are gone."""
+        self.kill()
+        while self.exit is None:
+            self.wait(0.1)
+        self.control.close()
+        os.close(self.pipe)
+
+
+class Runners:
+    """Lends runners to keepers. The most recently used is lent first, so that spare ones grow idle and end."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Runner] = []
+        self._safe_until = 0.0
+        self._start_warden()
+
+    def _start_warden(self) -> None:
+        self._orders, theirs = socket.socketpair()
+        self._orders.settimeout(1)
+        modules = {known.function.__module__ for known in handlers.registered.values()} - {"__main__"}
+        with theirs:
+            self._warden = subprocess.Popen(
+                [sys.executable, "-P", "-m", "workers.runtime.warden", str(theirs.fileno()), *sorted(modules)],
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def extend(self, safe_until: float) -> None:
+        with self._lock, suppress(OSError):
+            self._safe_until = safe_until
+            self._orders.sendall(ORDER.pack(safe_until))
+
+    def borrow(self, *, unused: bool = False) -> Runner:
+        while not unused and (runner := self._take_idle()):
+            runner.wait(0)
+            if runner.exit is None:
+                return runner
+            runner.close()
+        (ours, theirs), (readable, writable) = socket.socketpair(), os.pipe()
+        control = Connection(ours.detach())
+        try:
+            with self._lock, theirs, open(writable, "wb"):
+                if self._warden.poll() is not None:
+                    self._orders.close()
+                    self._start_warden()
+                socket.send_fds(self._orders, [ORDER.pack(self._safe_until)], [theirs.fileno(), writable])
+            return Runner(control, readable, self._warden)
+        except BaseException:
+            control.close()
+            os.close(readable)
+            raise
+
+    def _take_idle(self) -> Runner | None:
+        with self._lock:
+            return self._idle.pop() if self._idle else None
+
+    def give_back(self, runner: Runner) -> None:
+        runner.idle_since = time.monotonic()
+        with self._lock:
+            self._idle.append(runner)
+
+    def retire_idle(self) -> None:
+        with self._lock:
+            old = [runner for runner in self._idle if time.monotonic() - runner.idle_since > IDLE_SECONDS]
+            self._idle = [runner for runner in self._idle if runner not in old]
+        for runner in old:
+            runner.close()
+
+    def close(self) -> None:
+        """The warden kills whatever still runs."""
+        with self._lock:
+            self._orders.close()
+        self._warden.wait()

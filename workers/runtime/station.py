@@ -1,0 +1,60 @@
+"""What the keepers of one process share: a lease, and the runners that it covers."""
+
+import atexit
+import os
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+
+from schedulers import clock, database
+from schedulers.loops import Loop, LoopThread
+from schedulers.models import Process
+from schedulers.presence import Presence
+from workers.runtime.runners import Runners
+
+
+class Station(Loop):
+    def __init__(self, role: Process.Role, queues: Sequence[str] = (), concurrency: int = 0) -> None:
+        self.pid = os.getpid()
+        self.runners = Runners()
+        self.presence = Presence(role, queues=queues, concurrency=concurrency, on_renewal=self.runners.extend)
+        self.interval = self.presence.interval
+        #: Nothing more is claimed.
+        self.closing = False
+        #: Why running jobs are to be stopped, once they are.
+        self.aborted: str | None = None
+        with database.tolerating_outage():
+            self.presence.tick(clock.now())
+        self._heartbeat = LoopThread(self)
+        self._heartbeat.start()
+        atexit.register(self.close)
+
+    def tick(self, now: datetime) -> None:
+        self.presence.tick(now)
+        self.runners.retire_idle()
+
+    def abort(self, reason: str) -> None:
+        self.closing, self.aborted = True, reason
+
+    def close(self) -> None:
+        if os.getpid() != self.pid or not self._heartbeat.is_alive():
+            return
+        self.closing = True
+        self._heartbeat.stop()
+        self._heartbeat.join(2)
+        self.runners.close()
+        with database.tolerating_outage():
+            self.presence.leave()
+
+
+_lock = threading.Lock()
+current: Station | None = None
+
+
+def open_for_worker(queues: Sequence[str] = (), concurrency: int = 0) -> Station:
+    """This process's station. The first call opens it."""
+    global current
+    with _lock:
+        if current is None or current.pid != os.getpid():
+            current = Station(Process.Role.WORKER, queues, concurrency)
+        return current

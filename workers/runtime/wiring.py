@@ -1,0 +1,77 @@
+"""Joining any Celery worker: its queues, its start and its shutdown."""
+
+import signal
+from datetime import datetime
+from typing import Any
+
+from celery import signals
+from celery.concurrency.thread import TaskPool as ThreadPool
+from celery.worker import state
+
+from schedulers import doorbell
+from schedulers.lifecycle import admission
+from schedulers.loops import Loop, LoopThread
+from workers.runtime import station
+
+EVERY_QUEUE = "*"
+
+#: The queues that this Celery worker serves. `onbeat worker` sets them; otherwise they follow Celery's own.
+served: list[str] = []
+
+
+@signals.celeryd_after_setup.connect
+def subscribe(instance: Any, **_: Any) -> None:
+    """A worker of the host's Celery queue `x` serves onbeat's queue `x`, and one of its default queue `default`."""
+    app = instance.app
+    queues = app.amqp.queues
+    if not served:
+        own = f"{doorbell.PREFIX()}."
+        names = ["default" if n == app.conf.task_default_queue else n.removeprefix(own) for n in queues.consume_from]
+        served.extend(dict.fromkeys(names))
+    for name in served:
+        queues.select_add(doorbell.broker_queue("default" if name == EVERY_QUEUE else name))
+    if issubclass(instance.pool_cls, ThreadPool):
+        station.open_for_worker(served, instance.concurrency)
+
+
+@signals.worker_ready.connect
+def start(sender: Any, **_: Any) -> None:
+    if EVERY_QUEUE in served:
+        LoopThread(Subscriber(sender)).start()
+    if station.current:
+        signal.signal(signal.SIGQUIT, _abort)
+
+
+@signals.worker_shutting_down.connect
+def drain(**_: Any) -> None:
+    """Running jobs finish, unless an interrupt follows."""
+    if station.current:
+        station.current.closing = True
+        signal.signal(signal.SIGINT, _abort)
+
+
+@signals.worker_shutdown.connect
+@signals.worker_process_shutdown.connect
+def leave(**_: Any) -> None:
+    if station.current:
+        station.current.close()
+
+
+def _abort(*_: Any) -> None:
+    if station.current:
+        station.current.abort("The Celery worker was stopped before the job had finished.")
+    state.should_stop = 0
+
+
+class Subscriber(Loop):
+    """Starts serving each queue as soon as a run waits in it."""
+
+    def __init__(self, consumer: Any) -> None:
+        self.consumer = consumer
+        self.known = {"default"}
+
+    def tick(self, now: datetime) -> None:
+        for name in set(admission.waiting_queues()) - self.known:
+            self.known.add(name)
+            queue = self.consumer.app.amqp.queues.select_add(doorbell.broker_queue(name))
+            self.consumer.call_soon(self.consumer.add_task_queue, queue.name)

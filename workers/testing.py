@@ -1,0 +1,117 @@
+"""Test mode: schedulers fire and jobs run in the test's own process, with no broker and a clock that it moves."""
+
+import io
+import logging
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+from unittest import mock
+
+from django.db import connection
+
+from schedulers import clock, doorbell
+from schedulers.beat import firing
+from schedulers.beat.sweep import Sweep
+from schedulers.lifecycle import admission, claims, finishing
+from schedulers.lifecycle.records import Claim, Outcome, Wanted
+from schedulers.loops import Loop
+from workers.jobs.job import Cancellation, Job
+from workers.runtime import attempt, keeper
+from workers.runtime.logbook import Logbook
+
+
+class Simulation:
+    """Use it as a context manager, in a test that has a database."""
+
+    def __init__(self, start: datetime | str | None = None) -> None:
+        at = datetime.fromisoformat(start) if isinstance(start, str) else start or datetime.now(UTC)
+        self.clock = clock.ManualClock(at if at.tzinfo else at.replace(tzinfo=UTC))
+        #: The chores that `tick` runs before it fires slots.
+        self.chores: list[Loop] = [Sweep()]
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._undo.enter_context(clock.use(self.clock))
+        self._undo.enter_context(mock.patch.object(doorbell.bell, "ring"))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._undo.close()
+
+    @property
+    def now(self) -> datetime:
+        return self.clock.now()
+
+    def advance(self, seconds: float | timedelta) -> None:
+        """Move the clock, stopping at each slot and retry on the way to run what is due."""
+        end = self.now + (seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds))
+        self.run()
+        while self.now < end:
+            self.clock.at = min([end, *(due for due in firing.earliest() if due and due > self.now)])
+            self.run()
+
+    def jump(self, seconds: float) -> None:
+        """Move the clock with nothing running, as in an outage."""
+        self.clock.advance(seconds)
+
+    def run(self) -> None:
+        """Fire and run all that is due now, and whatever that sets off."""
+        self.tick()
+        while self.work():
+            self.tick()
+
+    def tick(self) -> None:
+        """What beat does: due slots become executions. No job runs."""
+        self.commit()
+        for chore in self.chores:
+            chore.tick(self.now)
+        while firing.fire_batch(self.now):
+            self.commit()
+        admission.release_due(self.now)
+        self.commit()
+
+    def work(self) -> int:
+        """What a Celery worker does: run the ready executions of every queue. Returns how many."""
+        count = 0
+        self.commit()
+        for queue in admission.waiting_queues():
+            while claim := self.claim(queue):
+                finishing.finish([self._attempt(claim)], self.now)
+                self.commit()
+                count += 1
+        return count
+
+    def claim(self, queue: str = "default") -> Claim | None:
+        """Take the next ready execution and leave it running."""
+        self.commit()
+        return next(iter(claims.claim(Wanted(queue, 0, "simulation", claims.new_token()), self.now)), None)
+
+    def commit(self) -> None:
+        """Run what waits for a commit. A test's own transaction never makes one."""
+        while connection.run_on_commit:
+            connection.run_on_commit.pop(0)[1]()
+
+    def _attempt(self, claim: Claim) -> Outcome:
+        target, _ = keeper.load_target(claim.kind, claim.target_id)
+        if refused := keeper.refusal(claim, target):
+            return refused
+        logbook = Logbook(claim)
+        handler, printed = attempt.OutputHandler(logbook), _Printed(logbook)
+        Job.log.addHandler(handler)
+        Job.log.setLevel(logging.INFO)
+        try:
+            with redirect_stdout(printed), redirect_stderr(printed):
+                return Outcome(claim, *attempt.run(target, Job[Any](claim, Cancellation(), logbook)))
+        finally:
+            Job.log.removeHandler(handler)
+            logbook.flush()
+
+
+class _Printed(io.StringIO):
+    def __init__(self, logbook: Logbook) -> None:
+        super().__init__()
+        self.logbook = logbook
+
+    def write(self, text: str) -> int:
+        self.logbook.write(text.encode(errors="replace"))
+        return len(text)

@@ -1,0 +1,9 @@
+"""All of onbeat's URLs. A host project includes this one module."""
+
+from django.urls import URLPattern, URLResolver, include, path
+
+app_name = "onbeat"
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", include("schedulers.api.urls")),
+]
