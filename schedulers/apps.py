@@ -1,7 +1,13 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 
 class SchedulersConfig(AppConfig):
     name = "schedulers"
     verbose_name = "onbeat"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from schedulers.lifecycle import statements
+
+        post_migrate.connect(statements.install, sender=self)

@@ -59,13 +59,13 @@ def reap(now: datetime) -> None:
     while rows := list(orphans.values_list(*columns, "claimed_by")[:BATCH]):
         lost = [
             Outcome(
-                Claim._make((*identity, "{}", None, None, True, token)),
+                Claim._make((*identity, slot.timestamp(), "{}", None, None, True, token)),
                 started_at.timestamp(),
                 now.timestamp(),
                 ending=Attempt.Ending.LOST,
                 reason=f"The Celery worker {holder} stopped answering, and its lease ran out.",
             )
-            for *identity, token, started_at, holder in rows
+            for *identity, slot, token, started_at, holder in rows
         ]
         _finish_in_full(lost, now)
 

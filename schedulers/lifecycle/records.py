@@ -1,7 +1,7 @@
 """What passes between the lifecycle and a Celery worker. Plain tuples, because thousands pass each second."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 
@@ -24,7 +24,8 @@ class Claim(NamedTuple):
     kind: str
     target_id: int
     attempt: int
-    scheduled_for: datetime
+    #: Seconds since the epoch.
+    slot: float
     #: As JSON.
     params: str
     #: As JSON.
@@ -33,6 +34,10 @@ class Claim(NamedTuple):
     #: False once the scheduler has been deleted.
     wanted: bool
     token: int
+
+    @property
+    def scheduled_for(self) -> datetime:
+        return datetime.fromtimestamp(self.slot, UTC)
 
 
 class Outcome(NamedTuple):

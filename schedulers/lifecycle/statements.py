@@ -1,27 +1,31 @@
 """The hot path, in hand-written SQL: record plain successes and claim the next runs.
 
-PostgreSQL does both in one statement. The others, which lack UPDATE ... RETURNING or data-modifying WITH, do the
-same with the same conditions in one transaction.
+On PostgreSQL it is one call of a stored function, whose plans the server keeps; planning costs several times what
+running does, and a prepared statement would not survive a transaction pooler. The other databases run the same
+conditions in one transaction.
 """
 
+import hashlib
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from schedulers import database
-from schedulers.database import listed, stored, table
+from schedulers.database import listed, table
 from schedulers.lifecycle.records import Claim, Outcome, Wanted
 from schedulers.models import PausedQueue, Scheduler, SchedulerExecution, Trigger
 
 SUCCEED = "state = 'succeeded', phase = NULL, claim = NULL, lease_id = NULL, failed_reason = NULL"
 START = (
-    "state = 'running', phase = 'running', attempt = attempt + 1, started_at = %(now)s,"
-    " claim = %(token)s, lease_id = %(lease_id)s, claimed_by = %(claimed_by)s"
+    "state = 'running', phase = 'running', attempt = attempt + 1, started_at = {},"
+    " claim = {}, lease_id = {}, claimed_by = {}"
 )
+BATCHABLE = "(e.attempt = 0 AND e.kind = 'worker' AND e.target_id {} AND COALESCE(e.max_retries, 1) > 0)"
 
 
 def succeed_and_claim(
@@ -31,106 +35,135 @@ def succeed_and_claim(
 
     A success that something follows, or whose claim is no longer held, is left as it is.
     """
-    params = {"now": stored(now), **(wanted._asdict() if wanted else {})}
-    params.pop("quick", None)
-    exchange = _in_one_statement if connection.vendor == "postgresql" else _in_one_transaction
-    done, rows = exchange(successes, wanted, params)
-    token = wanted.token if wanted else 0
-    aware = database.aware
-    return done, [Claim(r[0], r[1], r[2], r[3], r[4], aware(r[5]), r[6], r[7], r[8], r[9], token) for r in rows]
+    connection = connections[DEFAULT_DB_ALIAS]
+    exchange = _by_function if connection.vendor == "postgresql" else _in_one_transaction
+    with connection.cursor() as cursor:
+        return exchange(cursor, successes, wanted, now)
 
 
-def _plain(successes: Sequence[Outcome]) -> str:
+def _plain(token: str) -> str:
     """Still held under its claim, and followed by nothing."""
     return (
-        f"e.id IN ({listed([outcome.claim.id for outcome in successes])}) AND e.claim = {successes[0].claim.token:d}"
-        " AND NOT e.awaited AND e.limit_id IS NULL"
+        f"e.claim = {token} AND NOT e.awaited AND e.limit_id IS NULL"
         f" AND (SELECT 1 FROM {table(Trigger)} t WHERE t.upstream_id = e.scheduler_id LIMIT 1) IS NULL"
     )
 
 
-def _claimed(attempt: str) -> str:
+def _claim_columns(attempt: str, slot: str, token: str) -> str:
     return (
-        f"e.id, e.scheduler_id, e.kind, e.target_id, {attempt}, e.scheduled_for, e.params, e.inputs, e.timeout,"
-        f" (SELECT 1 FROM {table(Scheduler)} s WHERE s.id = e.scheduler_id) IS NOT NULL"
+        f"e.id, e.scheduler_id, e.kind, e.target_id, {attempt}, {slot}, e.params, e.inputs, e.timeout,"
+        f" (SELECT 1 FROM {table(Scheduler)} s WHERE s.id = e.scheduler_id) IS NOT NULL, {token}"
     )
 
 
-def _batchable(wanted: Wanted) -> str:
-    return (
-        f"(e.attempt = 0 AND e.kind = 'worker' AND e.target_id IN ({listed([0, *wanted.quick])})"
-        " AND COALESCE(e.max_retries, 1) > 0)"
-    )
-
-
-def _head(columns: str) -> str:
+def _head(columns: str, queue: str, count: str) -> str:
     """The front of the queue."""
     return (
-        f"SELECT {columns} FROM {table(SchedulerExecution)} e WHERE e.phase = 'ready' AND e.queue = %(queue)s"
-        f" AND NOT EXISTS (SELECT 1 FROM {table(PausedQueue)} p WHERE p.name = %(queue)s)"
-        f" ORDER BY e.precedence, e.due_at, e.id LIMIT %(count)s {database.skip_locked()}"
+        f"SELECT {columns} FROM {table(SchedulerExecution)} e WHERE e.phase = 'ready' AND e.queue = {queue}"
+        f" AND NOT EXISTS (SELECT 1 FROM {table(PausedQueue)} p WHERE p.name = {queue})"
+        f" ORDER BY e.precedence, e.due_at, e.id LIMIT {count} {database.skip_locked()}"
     )
 
 
-def _in_one_statement(
-    successes: Sequence[Outcome], wanted: Wanted | None, params: dict[str, Any]
-) -> tuple[Sequence[int], list[Any]]:
+@cache
+def _function() -> tuple[str, str]:
+    """Its name and definition. The name follows the text, so two releases can run side by side during a deploy."""
     executions = table(SchedulerExecution)
-    done = "SELECT 0 AS id WHERE false"
-    if successes:
-        params["endings"] = json.dumps({o.claim.id: (o.started, o.finished, o.result) for o in successes})
-        ending = "(SELECT endings -> e.id::text AS v FROM given)"
-        done = (
-            f"UPDATE {executions} e SET {SUCCEED}, (started_at, finished_at, result) = (SELECT"
-            f" to_timestamp((v -> 0)::float8), to_timestamp((v -> 1)::float8), v ->> 2 FROM {ending} ending)"
-            f" WHERE {_plain(successes)} RETURNING e.id"
-        )
-    given = "given AS MATERIALIZED (SELECT %(endings)s::jsonb AS endings), " if successes else ""
-    if wanted is None:
-        return [row[0] for row in database.query(f"WITH {given}done AS ({done}) SELECT id FROM done", params)], []
+    start = START.format("to_timestamp((request -> 'now')::float8)", "token", "(wanted -> 1)::bigint", "wanted ->> 2")
+    claim = "json_build_array({})".format(_claim_columns("e.attempt", "date_part('epoch', e.scheduled_for)", "token"))
+    batchable = BATCHABLE.format("= ANY(quick)")
+    # The settings keep every plan on its index, whatever the table held when the plan was made.
+    definition = f"""(request jsonb) RETURNS text LANGUAGE plpgsql
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+    SET enable_hashjoin = off SET enable_mergejoin = off SET enable_sort = off SET jit = off AS $$
+    DECLARE
+        held bigint := request -> 'held';
+        wanted jsonb := request -> 'wanted';
+        queue_name text := wanted ->> 0;
+        token bigint := wanted -> 3;
+        most int := wanted -> 4;
+        quick bigint[];
+        done bigint[];
+        claimed json;
+    BEGIN
+        IF held IS NOT NULL THEN
+            WITH recorded AS (
+                UPDATE {executions} e SET {SUCCEED}, result = v ->> 3,
+                    started_at = to_timestamp((v -> 1)::float8), finished_at = to_timestamp((v -> 2)::float8)
+                FROM jsonb_array_elements(request -> 'successes') v
+                WHERE e.id = (v -> 0)::bigint AND {_plain("held")} RETURNING e.id
+            ) SELECT array_agg(id) INTO done FROM recorded;
+        END IF;
+        IF most = 1 THEN
+            UPDATE {executions} e SET {start} WHERE e.id = ({_head("e.id", "queue_name", "1")})
+            RETURNING json_build_array({claim}) INTO claimed;
+        ELSIF most > 1 THEN
+            quick := ARRAY(SELECT jsonb_array_elements(wanted -> 5)::bigint);
+            WITH head AS ({_head(f"e.id, {batchable} AS batchable", "queue_name", "most")}),
+            run AS (
+                SELECT id, row_number() OVER w AS place, bool_and(batchable) OVER w AS unbroken
+                FROM head WINDOW w AS (ROWS UNBOUNDED PRECEDING)
+            ), started AS (
+                UPDATE {executions} e SET {start} FROM run WHERE e.id = run.id AND (place = 1 OR unbroken)
+                RETURNING place, {claim} AS claim
+            ) SELECT json_agg(started.claim ORDER BY place) INTO claimed FROM started;
+        END IF;
+        RETURN json_build_array(done, claimed);
+    END $$"""
+    return f"onbeat_exchange_{hashlib.sha256(definition.encode()).hexdigest()[:12]}", definition
 
-    chosen = f"= ({_head('e.id')})"
-    if wanted.count > 1:
-        head = _head(f"e.id, {_batchable(wanted)} AS batchable")
-        chosen = (
-            "= ANY(ARRAY(SELECT id FROM (SELECT id, row_number() OVER w = 1 OR bool_and(batchable) OVER w AS taken"
-            f" FROM ({head}) head WINDOW w AS (ROWS UNBOUNDED PRECEDING)) run WHERE taken))"
-        )
-    claimed = (
-        f"UPDATE {executions} e SET {START} WHERE e.id {chosen}"
-        f" RETURNING {_claimed('e.attempt')}, e.precedence, e.due_at"
-    )
-    # The first row carries the recorded ids, even when nothing was claimed.
-    rows = database.query(
-        f"WITH {given}done AS ({done}), claimed AS ({claimed})"
-        " SELECT c.*, CASE WHEN row_number() OVER (ORDER BY precedence, due_at, id) = 1"
-        " THEN ARRAY(SELECT id FROM done) END"
-        " FROM (SELECT) one LEFT JOIN claimed c ON true ORDER BY precedence, due_at, id",
-        params,
-    )
-    return rows[0][-1], rows if rows[0][0] else []
+
+def install(using: str = DEFAULT_DB_ALIAS, **_: object) -> None:
+    """Called after every `migrate`."""
+    if using == DEFAULT_DB_ALIAS and connections[using].vendor == "postgresql":
+        name, definition = _function()
+        if database.query("SELECT to_regproc(%s)", [name]) == [(None,)]:
+            database.query(f"CREATE OR REPLACE FUNCTION {name}{definition}")
+
+
+def _by_function(
+    cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
+) -> tuple[Sequence[int], list[Claim]]:
+    request: dict[str, Any] = {"now": now.timestamp()}
+    if successes:
+        request["held"] = successes[0].claim.token
+        request["successes"] = [(o.claim.id, o.started, o.finished, o.result) for o in successes]
+    if wanted:
+        request["wanted"] = (*wanted[:5], list(wanted.quick))
+    cursor.execute(f"SELECT {_function()[0]}(%s)", [json.dumps(request)])
+    done, claimed = json.loads(cursor.cursor.fetchone()[0])
+    return done or (), list(map(Claim._make, claimed or ()))
 
 
 def _in_one_transaction(
-    successes: Sequence[Outcome], wanted: Wanted | None, params: dict[str, Any]
-) -> tuple[Sequence[int], list[Any]]:
+    cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
+) -> tuple[Sequence[int], list[Claim]]:
     executions = table(SchedulerExecution)
     done: set[int] = set()
     rows: list[Any] = []
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+    with transaction.atomic(savepoint=False):
         if successes:
-            cursor.execute(f"SELECT e.id FROM {executions} e WHERE {_plain(successes)} {database.skip_locked()}")
+            cursor.execute(
+                f"SELECT e.id FROM {executions} e WHERE e.id IN ({listed([o.claim.id for o in successes])})"
+                f" AND {_plain('%s')} {database.skip_locked()}",
+                [successes[0].claim.token],
+            )
             done = {row[0] for row in cursor.fetchall()}
             cursor.executemany(
                 f"UPDATE {executions} SET {SUCCEED}, started_at = %s, finished_at = %s, result = %s WHERE id = %s",
                 [(_time(o.started), _time(o.finished), o.result, o.claim.id) for o in successes if o.claim.id in done],
             )
         if wanted:
-            cursor.execute(_head(f"{_claimed('e.attempt + 1')}, {_batchable(wanted)}"), params)
+            columns = _claim_columns("e.attempt + 1", "e.scheduled_for", f"{wanted.token:d}")
+            batchable = BATCHABLE.format(f"IN ({listed([0, *wanted.quick])})")
+            cursor.execute(_head(f"{columns}, {batchable}", "%s", "%s"), [wanted.queue, wanted.queue, wanted.count])
             head = list(cursor.fetchall())
             if rows := list(takewhile(lambda row: row[-1], head)) or head[:1]:
-                cursor.execute(f"UPDATE {executions} SET {START} WHERE id IN ({listed([r[0] for r in rows])})", params)
-    return list(done), rows
+                cursor.execute(
+                    f"UPDATE {executions} SET {START.format(*['%s'] * 4)} WHERE id IN ({listed([r[0] for r in rows])})",
+                    [_time(now.timestamp()), wanted.token, wanted.lease_id, wanted.claimed_by],
+                )
+    return list(done), [Claim._make((*r[:5], database.aware(r[5]).timestamp(), *r[6:-1])) for r in rows]
 
 
 def _time(timestamp: float) -> str:

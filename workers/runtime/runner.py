@@ -45,7 +45,7 @@ def serve(control: Connection, pipe: int) -> None:
     targets: dict[tuple[str, int], Any] = {}
     while True:
         try:
-            assignment: Assignment = control.recv()
+            assignment = Assignment._make(control.recv())
         except (EOFError, ConnectionError):
             connections.close_all()
             return

@@ -1,6 +1,8 @@
 """A Celery worker's side of its warden and its runners."""
 
+import mmap
 import os
+import pickle
 import selectors
 import signal
 import socket
@@ -21,6 +23,8 @@ from workers.runtime.runner import Assignment
 from workers.runtime.warden import ORDER
 
 IDLE_SECONDS = 300.0
+# All that a pipe can hold, so that one read empties it.
+PIPE_BYTES = 16 * max(4096, mmap.PAGESIZE)
 
 
 class Runner:
@@ -46,7 +50,7 @@ class Runner:
     def start(self, assignment: Assignment) -> None:
         self.busy = True
         with suppress(OSError):  # If it has died, `wait` says so.
-            self.control.send(assignment)
+            self.control.send_bytes(pickle.dumps(tuple(assignment)))
 
     def wait(self, seconds: float, *, for_output: bool = False) -> None:
         """Wait until the assignment is done or the process has ended."""
@@ -65,7 +69,7 @@ class Runner:
     def read(self) -> Iterator[tuple[int, Any]]:
         """What the pipe holds now."""
         with suppress(BlockingIOError):
-            yield from self.reader.feed(os.read(self.pipe, 1 << 20))
+            yield from self.reader.feed(os.read(self.pipe, PIPE_BYTES))
 
     def ask_to_stop(self) -> None:
         processes.send([self.process, *processes.descendants(self.process)], signal.SIGTERM)

@@ -1,0 +1,63 @@
+"""Rows for a measurement. These run inside the installation, with Django set up."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, available_timezones
+
+from django.db import connection
+
+from schedulers import clock, database, limits
+from schedulers.lifecycle import creation
+from schedulers.models import ConcurrencyLimit
+from schedulers.operations import schedules
+
+
+def _analyze() -> None:
+    if connection.vendor == "postgresql":
+        database.query("ANALYZE")
+
+
+def due_at(worker_id: int, count: int, due: int, *, varied: bool) -> None:
+    zones = sorted(available_timezones())[::10] if varied else ["UTC"]
+    items = []
+    for number in range(count):
+        zone = zones[number % len(zones)]
+        at = datetime.fromtimestamp(due, UTC).astimezone(ZoneInfo(zone))
+        schedule = f"{at.second} {at.minute} {at.hour} * * *"
+        if varied:
+            later = (at.hour + 1 + number // len(zones) % 22) % 24
+            days = ("* * *", "1-31 * *", "* 1-12 *", "* * 0-6")[number // len(zones) // 22 % 4]
+            schedule = f"{at.second} {at.minute} {at.hour},{later} {days}"
+        items.append({"worker_id": worker_id, "schedule": schedule, "timezone": zone})
+    for start in range(0, count, limits.LIST_ITEMS):
+        schedules.create_many(items[start : start + limits.LIST_ITEMS])
+    _analyze()
+
+
+def queued(scheduler_id: int, count: int, at: datetime | None = None) -> None:
+    scheduler, now = schedules.get(scheduler_id), clock.now()
+    for start in range(0, count, 5000):
+        numbers = range(start, min(count, start + 5000))
+        creation.create([creation.NewRun(scheduler, f"bench-{n}", "manual", at or now, "{}") for n in numbers], now)
+    _analyze()
+
+
+def waiting(worker_id: int) -> None:
+    """100,000 runs that wait: half for a later time, half for room under a limit."""
+    full = ConcurrencyLimit.objects.create(name="full", size=0)
+    common = {"worker_id": worker_id, "overlap": "allow"}
+    queued(schedules.create(common).pk, 50_000, datetime(2100, 1, 1, tzinfo=UTC))
+    queued(schedules.create(common | {"concurrency_limit_id": full.pk}).pk, 50_000)
+
+
+def history(worker_id: int) -> None:
+    """Five million successes of 10,000 schedulers over the last week."""
+    database.query(
+        'INSERT INTO "SchedulerExecution" (scheduler_id, execution_key, cause, kind, target_id, params, scheduled_for,'
+        " executed_at, container_id, state, started_at, finished_at, attempt, queue, due_at)"
+        " SELECT 1000 + n %% 10000, 'cron-' || n, 'cron', 'worker', %s, '{}', at, at, 'bench', 'succeeded', at, at, 1,"
+        " 'default', at FROM generate_series(1, 5000000) n,"
+        " LATERAL (SELECT now() - interval '7 days' + n * interval '0.12 seconds' AS at) moment",
+        [worker_id],
+    )
+    database.query('VACUUM "SchedulerExecution"')
+    database.query("CHECKPOINT")
