@@ -1,0 +1,21 @@
+from django.db import models
+
+from schedulers.models.columns import JSONText
+
+
+class Event(models.Model):
+    """A named event that was posted or sent from Python."""
+
+    name = models.CharField(max_length=200, db_index=True)
+    payload = JSONText(null=True)
+    idempotency_key = models.CharField(max_length=200, null=True)
+    # A digest of the name and the key, which stays distinct under every collation.
+    identity = models.CharField(max_length=32, null=True, unique=True, editable=False)
+    received_at = models.DateTimeField(db_index=True)
+    sent_by = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = ("add", "view")
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,59 @@
+"""The slots of a scheduler's time conditions, taken together, and the gaps between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from schedulers.conf import TIMEZONE
+from schedulers.timing import expressions, zones
+
+
+@dataclass(frozen=True)
+class Periods:
+    schedules: tuple[str, ...]
+    zone_name: str
+
+    @classmethod
+    def of(cls, scheduler: Any, triggers: Sequence[Any]) -> "Periods":
+        return cls(tuple(t.schedule for t in triggers if t.schedule), scheduler.timezone or TIMEZONE())
+
+    def after(self, moment: datetime) -> datetime | None:
+        """The first slot strictly after `moment`, which ends the period that `moment` is in."""
+        return min(filter(None, (_after(text, self.zone_name, moment) for text in self.schedules)), default=None)
+
+    def latest(self, moment: datetime) -> datetime | None:
+        """The last slot at or before `moment`."""
+        return max(filter(None, (_latest(text, self.zone_name, moment) for text in self.schedules)), default=None)
+
+    def halfway(self, slot: datetime) -> datetime | None:
+        following = self.after(slot)
+        return following and slot + (following - slot) / 2
+
+    def expiry(self, trigger: Any, arrived_at: datetime, valid_for: float | None) -> datetime | None:
+        """When an input to an `and` stops counting."""
+        if valid_for:
+            return arrived_at + timedelta(seconds=valid_for)
+        if trigger.schedule:
+            return Periods((trigger.schedule,), self.zone_name).halfway(arrived_at)
+        ends = []
+        for text in self.schedules:
+            start, end = _latest(text, self.zone_name, arrived_at), _after(text, self.zone_name, arrived_at)
+            if not (start and end):
+                # Before the first slot, or after the last, there is no gap to measure.
+                return None
+            # One that arrives on a slot is still there at the next.
+            ends.append(max(arrived_at + (end - start), end + timedelta(microseconds=1)))
+        return max(ends, default=None)
+
+
+# A fan-out asks the same question for each of its dependents.
+@lru_cache(maxsize=1024)
+def _after(schedule: str, zone_name: str, moment: datetime) -> datetime | None:
+    return expressions.parse(schedule).next_after(moment, zones.zone(zone_name))
+
+
+@lru_cache(maxsize=1024)
+def _latest(schedule: str, zone_name: str, moment: datetime) -> datetime | None:
+    return expressions.parse(schedule).last_before(moment + timedelta(microseconds=1), zones.zone(zone_name))
