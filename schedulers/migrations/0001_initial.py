@@ -1,3 +1,4 @@
+import django.core.validators
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
@@ -32,121 +33,18 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Installation",
-            fields=[
-                ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
-                ("value", models.TextField()),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="Leader",
+            name="Event",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("holder", models.CharField(max_length=255)),
-                ("expires_at", models.DateTimeField()),
+                ("name", models.CharField(db_index=True, max_length=200)),
+                ("payload", schedulers.models.columns.JSONText(null=True)),
+                ("idempotency_key", models.CharField(max_length=200, null=True)),
+                ("identity", models.CharField(editable=False, max_length=32, null=True, unique=True)),
+                ("received_at", models.DateTimeField(db_index=True)),
+                ("sent_by", models.CharField(max_length=255)),
             ],
             options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="PausedQueue",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=100, unique=True)),
-                ("paused_at", models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Process",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[("beat", "Beat"), ("worker", "Worker"), ("supervisor", "Supervisor"), ("web", "Web")],
-                        max_length=20,
-                    ),
-                ),
-                ("name", models.CharField(max_length=255)),
-                ("queues", schedulers.models.columns.JSONText(default=list)),
-                ("concurrency", models.PositiveIntegerField(default=0)),
-                ("started_at", models.DateTimeField()),
-                ("seen_at", models.DateTimeField()),
-                ("expires_at", models.DateTimeField()),
-                ("ticked_at", models.DateTimeField(help_text="When a beat last completed a tick.", null=True)),
-            ],
-            options={
-                "verbose_name_plural": "processes",
-                "default_permissions": ("view",),
-            },
-        ),
-        migrations.CreateModel(
-            name="Reminder",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=200, unique=True)),
-                ("subject", models.CharField(blank=True, db_default="", default="", max_length=255)),
-                ("message", models.TextField(blank=True, db_default="", default="")),
-            ],
-            options={
-                "db_table": "Reminder",
-            },
-        ),
-        migrations.CreateModel(
-            name="Report",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=200, unique=True)),
-                ("controller", models.CharField(blank=True, db_default="", default="", max_length=200)),
-            ],
-            options={
-                "db_table": "Report",
-            },
-        ),
-        migrations.CreateModel(
-            name="Worker",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=200, unique=True)),
-                (
-                    "command",
-                    schedulers.models.columns.JSONText(
-                        blank=True, help_text="The program and its arguments, as a list. No shell runs.", null=True
-                    ),
-                ),
-                ("handler", models.CharField(blank=True, db_default="", default="", max_length=200)),
-                ("task", models.CharField(blank=True, db_default="", default="", max_length=200)),
-                ("steps", schedulers.models.columns.JSONText(blank=True, null=True)),
-                (
-                    "defaults",
-                    schedulers.models.columns.JSONText(blank=True, db_default={}, default=dict, editable=False),
-                ),
-            ],
-            options={
-                "db_table": "Worker",
-            },
-        ),
-        migrations.CreateModel(
-            name="AuditEntry",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("at", models.DateTimeField(db_index=True)),
-                ("actor", models.CharField(max_length=254)),
-                ("interface", models.CharField(max_length=20)),
-                ("action", models.CharField(max_length=40)),
-                ("subject_type", models.CharField(max_length=40)),
-                ("subject_id", models.CharField(max_length=200)),
-                ("before", schedulers.models.columns.JSONText(null=True)),
-                ("after", schedulers.models.columns.JSONText(null=True)),
-            ],
-            options={
-                "verbose_name_plural": "audit log",
-                "default_permissions": ("view",),
-                "indexes": [models.Index(fields=["subject_type", "subject_id"], name="audit_of_subject")],
+                "default_permissions": ("add", "view"),
             },
         ),
         migrations.CreateModel(
@@ -218,6 +116,12 @@ class Migration(migrations.Migration):
                         db_default="latest",
                         default="latest",
                         max_length=10,
+                    ),
+                ),
+                (
+                    "triggers",
+                    schedulers.models.columns.JSONText(
+                        blank=True, help_text="Saving turns these into `Trigger` rows; plain SQL does not.", null=True
                     ),
                 ),
                 (
@@ -363,41 +267,264 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
-                (
-                    "reminder",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="schedulers",
-                        to="schedulers.reminder",
-                    ),
-                ),
-                (
-                    "report",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="schedulers",
-                        to="schedulers.report",
-                    ),
-                ),
-                (
-                    "worker",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="schedulers",
-                        to="schedulers.worker",
-                    ),
-                ),
             ],
             options={
                 "db_table": "Scheduler",
                 "permissions": [("operate_scheduler", "Can run, pause, cancel and retry")],
             },
+        ),
+        migrations.CreateModel(
+            name="Installation",
+            fields=[
+                ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("value", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Leader",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("holder", models.CharField(max_length=255)),
+                ("expires_at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="PausedQueue",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("paused_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Process",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("beat", "Beat"), ("worker", "Worker"), ("supervisor", "Supervisor"), ("web", "Web")],
+                        max_length=20,
+                    ),
+                ),
+                ("name", models.CharField(max_length=255)),
+                ("queues", schedulers.models.columns.JSONText(default=list)),
+                ("concurrency", models.PositiveIntegerField(default=0)),
+                ("started_at", models.DateTimeField()),
+                ("seen_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField()),
+                ("ticked_at", models.DateTimeField(help_text="When a beat last completed a tick.", null=True)),
+            ],
+            options={
+                "verbose_name_plural": "processes",
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
+            name="Reminder",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200, unique=True)),
+                ("subject", models.CharField(blank=True, db_default="", default="", max_length=255)),
+                ("message", models.TextField(blank=True, db_default="", default="")),
+            ],
+            options={
+                "db_table": "Reminder",
+            },
+        ),
+        migrations.CreateModel(
+            name="Report",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200, unique=True)),
+                ("controller", models.CharField(blank=True, db_default="", default="", max_length=200)),
+            ],
+            options={
+                "db_table": "Report",
+            },
+        ),
+        migrations.CreateModel(
+            name="Watcher",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200, unique=True)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("file", "Files"), ("adobe_feed", "Adobe Analytics feed")],
+                        default="file",
+                        max_length=12,
+                    ),
+                ),
+                (
+                    "location",
+                    models.CharField(
+                        help_text="A folder: an absolute path, or an s3://, gs://, sftp:// or ftp:// URL.",
+                        max_length=1000,
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        default="*",
+                        help_text="A glob below the location, such as sales_{{date}}*.csv. For a feed, of the manifest's name.",
+                        max_length=500,
+                    ),
+                ),
+                (
+                    "credentials",
+                    models.CharField(
+                        blank=True,
+                        help_text="NAME, for the setting ONBEAT_CREDENTIALS_NAME. Never the secret itself.",
+                        max_length=100,
+                    ),
+                ),
+                (
+                    "interval",
+                    models.FloatField(
+                        default=30,
+                        help_text="Seconds between polls.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0.1),
+                            django.core.validators.MaxValueValidator(2678400),
+                        ],
+                    ),
+                ),
+                (
+                    "settle",
+                    models.FloatField(
+                        default=5,
+                        help_text="Seconds for which a file's size and time must stay the same.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(86400),
+                        ],
+                    ),
+                ),
+                (
+                    "marker",
+                    models.CharField(
+                        blank=True,
+                        help_text="Wait for a marker beside the file: _SUCCESS, or *.done, where * is the file's name.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "batch",
+                    models.BooleanField(
+                        default=False, help_text="Files that arrive together make one run, not one each."
+                    ),
+                ),
+                ("timezone", models.CharField(blank=True, help_text="The zone of the pattern's dates.", max_length=64)),
+                ("status", models.BooleanField(default=True, verbose_name="enabled")),
+                ("watching_since", models.DateTimeField(default=schedulers.clock.now, editable=False)),
+                (
+                    "surveyed",
+                    models.BooleanField(
+                        default=False, editable=False, help_text="What was already there is on record."
+                    ),
+                ),
+                ("polled_at", models.DateTimeField(editable=False, help_text="When it was last listed.", null=True)),
+                ("fired_at", models.DateTimeField(editable=False, null=True)),
+                ("error", models.TextField(blank=True, editable=False, help_text="Why the last poll failed.")),
+                ("failing_since", models.DateTimeField(editable=False, null=True)),
+                ("next_poll_at", models.DateTimeField(db_index=True, default=schedulers.clock.now, editable=False)),
+                ("claim", models.BigIntegerField(editable=False, null=True)),
+                ("quiet_listing", models.CharField(blank=True, editable=False, max_length=32)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200, unique=True)),
+                (
+                    "command",
+                    schedulers.models.columns.JSONText(
+                        blank=True, help_text="The program and its arguments, as a list. No shell runs.", null=True
+                    ),
+                ),
+                ("handler", models.CharField(blank=True, db_default="", default="", max_length=200)),
+                ("task", models.CharField(blank=True, db_default="", default="", max_length=200)),
+                ("steps", schedulers.models.columns.JSONText(blank=True, null=True)),
+                (
+                    "defaults",
+                    schedulers.models.columns.JSONText(blank=True, db_default={}, default=dict, editable=False),
+                ),
+            ],
+            options={
+                "db_table": "Worker",
+            },
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(db_index=True)),
+                ("actor", models.CharField(max_length=254)),
+                ("interface", models.CharField(max_length=20)),
+                ("action", models.CharField(max_length=40)),
+                ("subject_type", models.CharField(max_length=40)),
+                ("subject_id", models.CharField(max_length=200)),
+                ("before", schedulers.models.columns.JSONText(null=True)),
+                ("after", schedulers.models.columns.JSONText(null=True)),
+            ],
+            options={
+                "verbose_name_plural": "audit log",
+                "default_permissions": ("view",),
+                "indexes": [models.Index(fields=["subject_type", "subject_id"], name="audit_of_subject")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Gate",
+            fields=[
+                (
+                    "scheduler",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="schedulers.scheduler",
+                    ),
+                ),
+                (
+                    "run_count",
+                    models.BigIntegerField(db_default=0, default=0, help_text="Counted while `max_runs` is set."),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.AddField(
+            model_name="scheduler",
+            name="reminder",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="schedulers",
+                to="schedulers.reminder",
+            ),
+        ),
+        migrations.AddField(
+            model_name="scheduler",
+            name="report",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="schedulers",
+                to="schedulers.report",
+            ),
         ),
         migrations.CreateModel(
             name="SchedulerExecution",
@@ -507,6 +634,25 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Receipt",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("topic", models.CharField(max_length=32)),
+                (
+                    "execution",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="schedulers.schedulerexecution",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="LogChunk",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -569,6 +715,33 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
+                    "type",
+                    models.CharField(
+                        choices=[
+                            ("job", "Job"),
+                            ("process", "Process"),
+                            ("watcher", "Watcher"),
+                            ("event", "Event"),
+                            ("time", "Time"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("topic", models.CharField(db_index=True, max_length=32)),
+                (
+                    "on",
+                    models.CharField(
+                        choices=[("success", "Success"), ("failure", "Failure"), ("any", "Any")],
+                        default="",
+                        max_length=10,
+                    ),
+                ),
+                ("app", models.CharField(default="", max_length=100)),
+                ("step", models.CharField(default="", max_length=200)),
+                ("name", models.CharField(default="", max_length=200)),
+                ("schedule", models.CharField(default="", max_length=1000)),
+                ("next_at", models.DateTimeField(help_text="A time condition's next slot.", null=True)),
+                (
                     "scheduler",
                     models.ForeignKey(
                         db_constraint=False,
@@ -587,7 +760,108 @@ class Migration(migrations.Migration):
                         to="schedulers.scheduler",
                     ),
                 ),
+                (
+                    "watcher",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="conditions",
+                        to="schedulers.watcher",
+                    ),
+                ),
             ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="HeldCause",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("cause", schedulers.models.columns.JSONText()),
+                ("arrived_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(null=True)),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="held",
+                        to="schedulers.trigger",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="WatchedFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(help_text="Its path below the location.")),
+                ("name_digest", models.CharField(max_length=32)),
+                ("version", models.CharField(max_length=255)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("existing", "Already there"), ("waiting", "Not complete yet"), ("fired", "Fired")],
+                        max_length=10,
+                    ),
+                ),
+                ("since", models.DateTimeField(help_text="When it took this version or state.")),
+                ("reason", models.TextField(blank=True, help_text="What it waits for.")),
+                ("rejected", models.CharField(blank=True, max_length=32)),
+                ("gone_at", models.DateTimeField(help_text="When it was first missing from the location.", null=True)),
+                (
+                    "watcher",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="files",
+                        to="schedulers.watcher",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.AddField(
+            model_name="scheduler",
+            name="worker",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="schedulers",
+                to="schedulers.worker",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Period",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("deadline", models.DateTimeField()),
+                (
+                    "covered_by",
+                    models.TextField(help_text="The cause that fired in it. Empty if only the deadline has."),
+                ),
+                (
+                    "scheduler",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="schedulers.scheduler",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [models.UniqueConstraint(fields=("scheduler", "deadline"), name="period_once")],
+            },
         ),
         migrations.AddIndex(
             model_name="schedulerexecution",
@@ -669,12 +943,34 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="receipt",
+            constraint=models.UniqueConstraint(fields=("execution", "topic"), name="receipt_once"),
+        ),
+        migrations.AddConstraint(
             model_name="logchunk",
             constraint=models.UniqueConstraint(fields=("execution", "attempt", "position"), name="log_in_order"),
         ),
         migrations.AddConstraint(
             model_name="attempt",
             constraint=models.UniqueConstraint(fields=("execution", "number"), name="attempt_once"),
+        ),
+        migrations.AddIndex(
+            model_name="heldcause",
+            index=models.Index(fields=["trigger", "expires_at"], name="held_cause_live"),
+        ),
+        migrations.AddIndex(
+            model_name="watchedfile",
+            index=models.Index(fields=["watcher", "state"], name="watched_file_state"),
+        ),
+        migrations.AddConstraint(
+            model_name="watchedfile",
+            constraint=models.UniqueConstraint(fields=("watcher", "name_digest"), name="watched_file_once"),
+        ),
+        migrations.AddIndex(
+            model_name="trigger",
+            index=schedulers.models.columns.PartialIndex(
+                fields=["next_at"], name="trigger_due", where=models.Q(("next_at__isnull", False))
+            ),
         ),
         migrations.AddIndex(
             model_name="scheduler",

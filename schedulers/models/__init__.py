@@ -1,6 +1,7 @@
 from schedulers.models.attempt import Attempt, LogChunk
 from schedulers.models.audit import AuditEntry
 from schedulers.models.calendar import Calendar
+from schedulers.models.event import Event
 from schedulers.models.execution import SchedulerExecution
 from schedulers.models.installation import Installation
 from schedulers.models.process import Leader, Process
@@ -8,7 +9,8 @@ from schedulers.models.queue import ConcurrencyLimit, PausedQueue
 from schedulers.models.reminder import Reminder
 from schedulers.models.report import Report
 from schedulers.models.scheduler import Scheduler
-from schedulers.models.trigger import Trigger
+from schedulers.models.trigger import Gate, HeldCause, Period, Receipt, Trigger
+from schedulers.models.watcher import WatchedFile, Watcher
 from schedulers.models.worker import Worker
 
 Target = Report | Worker | Reminder
@@ -20,16 +22,23 @@ __all__ = [
     "AuditEntry",
     "Calendar",
     "ConcurrencyLimit",
+    "Event",
+    "Gate",
+    "HeldCause",
     "Installation",
     "Leader",
     "LogChunk",
     "PausedQueue",
+    "Period",
     "Process",
+    "Receipt",
     "Reminder",
     "Report",
     "Scheduler",
     "SchedulerExecution",
     "Target",
     "Trigger",
+    "WatchedFile",
+    "Watcher",
     "Worker",
 ]

@@ -63,8 +63,4 @@ class RunFields(Fields):
 
 
 #: The model's attribute for each field that it stores.
-ATTRIBUTES = {
-    name: "created_by_id" if name == "user_id_created" else name
-    for name in SchedulerFields.model_fields
-    if name != "triggers"
-}
+ATTRIBUTES = {name: "created_by_id" if name == "user_id_created" else name for name in SchedulerFields.model_fields}

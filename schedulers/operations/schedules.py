@@ -12,10 +12,11 @@ from schedulers import clock, database, planning, signals
 from schedulers.errors import Conflict, NotFound
 from schedulers.lifecycle import control
 from schedulers.models import Scheduler, SchedulerExecution
-from schedulers.operations import audit, parsing
+from schedulers.operations import audit, parsing, triggers
 from schedulers.operations.audit import PYTHON, Actor
 from schedulers.operations.fields import ATTRIBUTES, SchedulerFields
 from schedulers.operations.validation import Validator
+from schedulers.triggers import conditions
 
 #: A scheduler, its id or its name.
 Reference = Scheduler | int | str
@@ -39,6 +40,7 @@ def check(values: Mapping[str, Any], existing: Scheduler | None = None) -> Sched
     given = parsing.parse(SchedulerFields, values).given()
     scheduler = deepcopy(existing) if existing else Scheduler()
     Validator(clock.now(), [given]).apply(scheduler, given)
+    triggers.TriggerChecker([given]).apply(scheduler, given)
     return scheduler
 
 
@@ -57,13 +59,15 @@ def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> li
         with parsing.item(index):
             batch.append(parsing.parse(SchedulerFields, values).given())
     now = clock.now()
-    validator = Validator(now, batch)
+    validator, checker = Validator(now, batch), triggers.TriggerChecker(batch)
     made = [Scheduler(created_by_id=by.user and by.user.pk, created_at=now) for _ in batch]
     for index, (scheduler, given) in enumerate(zip(made, batch, strict=True)):
         with parsing.item(index):
             validator.apply(scheduler, given)
+            checker.apply(scheduler, given)
     with _storing():
         database.create_all(made)
+        conditions.create(made, now)
         audit.record(by, "create", "scheduler", [(s.pk, None, given) for s, given in zip(made, batch, strict=True)])
     return made
 
@@ -84,6 +88,7 @@ def update(
             planning.adopt([scheduler], clock.now())
         else:
             Validator(clock.now(), [given]).apply(scheduler, given)
+            triggers.TriggerChecker([given]).apply(scheduler, given)
         change = audit.difference(scheduler.pk, before, values_of(scheduler))
         changed = change[2] or {}
         scheduler.version += bool(changed)
@@ -94,6 +99,7 @@ def update(
             audit.record(by, action, "scheduler", [change])
         if changed.keys() & {"queue", "priority"}:
             control.reroute(scheduler.pk, scheduler.queue, scheduler.priority)
+        conditions.update(scheduler, changed, clock.now())
         if "status" in changed:
             signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
             database.after_commit(partial(signals.send, signal, scheduler=scheduler))
@@ -114,6 +120,7 @@ def delete(reference: Reference, *, by: Actor = PYTHON) -> None:
         scheduler = get(reference, lock=True)
         waiting = SchedulerExecution.objects.filter(scheduler=scheduler).exclude(phase="running")
         control.cancel(waiting, control.DELETED, clock.now())
+        triggers.release(scheduler)
         audit.record(by, "delete", "scheduler", [(scheduler.pk, values_of(scheduler), None)])
         scheduler.delete()
 
