@@ -1,0 +1,99 @@
+"""Writing the tallies. Every write moves the mark's version, so of two that race, one starts again."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import F, Max, Q
+
+from schedulers import database
+from schedulers.models import SchedulerExecution, Tally, TallyMark
+from schedulers.tallies import reading, sums
+from schedulers.tallies.sums import Scope, Sums
+
+BATCH = 200_000
+KEYS_AT_ONCE = 5000
+# A cancellation or a skip is committed within this long of the time that it records.
+SETTLING = timedelta(seconds=15)
+
+executions = SchedulerExecution.objects
+
+
+def counted() -> Q:
+    """The executions that may be deleted without changing any figure."""
+    return reading.mark().counted
+
+
+def roll(now: datetime) -> bool:
+    """Move a batch of the tail into the tallies. Returns whether more is waiting."""
+    old = reading.mark()
+    if not executions.filter(old.tail).exists():
+        return False
+    newer = executions.filter(pk__gt=old.last_id)
+    batch_end = newer.order_by("pk").values_list("pk", flat=True)[BATCH - 1 : BATCH].first()
+    settled = max(filter(None, [now - SETTLING, old.finished_before]))
+    new = TallyMark(
+        last_id=batch_end or newer.aggregate(last=Max("pk"))["last"] or old.last_id,
+        finished_before=settled,
+        stragglers=list(executions.filter(phase="running", started_at__lt=settled).values_list("pk", flat=True)),
+    )
+    # The reading is done before the transaction, which on SQLite holds up every other writer.
+    batch = executions.filter(old.tail, new.counted)
+    rows = [row for scope in Scope for row in _merged(scope, sums.by_key(batch, scope))]
+    TallyMark.objects.get_or_create(pk=1)
+    with database.short_transaction():
+        moved = TallyMark.objects.filter(pk=1, version=old.version).update(
+            version=F("version") + 1, last_id=new.last_id, finished_before=settled, stragglers=new.stragglers
+        )
+        if moved:
+            _store(rows)
+    return batch_end is not None or not moved
+
+
+def catch_up(now: datetime) -> None:
+    while roll(now):
+        pass
+
+
+def take_back(ids: Sequence[int]) -> None:
+    """Call it in the transaction that retries failed executions, before they change.
+
+    Figures stop counting them as failed, as the history does. The histograms keep them, since counters never fall.
+    """
+    if not ids:
+        return
+    TallyMark.objects.get_or_create(pk=1)
+    TallyMark.objects.update(version=F("version") + 1, revivals=F("revivals") + 1)
+    mark = reading.mark()
+    for start in range(0, len(ids), KEYS_AT_ONCE):
+        failed = executions.filter(pk__in=ids[start : start + KEYS_AT_ONCE])
+        for scope in (Scope.DURATION, Scope.LATENESS):
+            _store(_merged(scope, sums.by_key(failed.filter(mark.tail), scope)))
+        for scope in (Scope.SCHEDULER, Scope.PERIOD):
+            # Counted and then uncounted, which leaves the time of the failure on record.
+            changes = sums.by_key(failed.filter(mark.tail), scope)
+            for key, part in sums.by_key(failed, scope).items():
+                changes[key] = changes.get(key, Sums()).plus(part.negated())
+            _store(_merged(scope, changes))
+
+
+def _merged(scope: str, changes: Mapping[int, Sums]) -> list[dict[str, Any]]:
+    """Tally rows with the changes added. A new one has no id."""
+    rows, keys = [], sorted(changes)
+    for start in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[start : start + KEYS_AT_ONCE]
+        found = Tally.objects.filter(scope=scope, key__in=database.numbers(some))
+        stored = {key: (pk, Sums(*values)) for pk, key, *values in found.values_list("pk", "key", *Sums._fields)}
+        for key in some:
+            pk, before = stored.get(key, (None, Sums()))
+            after = before.plus(changes[key])
+            identity = {"id": pk} if pk else {"scope": scope, "key": key}
+            rows.append({**identity, **after._asdict(), "failing": after.failing})
+    return rows
+
+
+def _store(rows: list[dict[str, Any]]) -> None:
+    for start in range(0, len(rows), KEYS_AT_ONCE):
+        some = rows[start : start + KEYS_AT_ONCE]
+        database.update_rows(Tally, [row for row in some if "id" in row])
+        database.insert_rows(Tally, [row for row in some if "id" not in row])
