@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from django.db import Error, InterfaceError, OperationalError, connection, models, transaction
+from django.db.models.expressions import RawSQL
 
 # The database is out of reach, full, locked or in a deadlock: the same write may succeed later.
 TRANSIENT = (OperationalError, InterfaceError)
@@ -31,6 +32,22 @@ class UtcNow(models.Func):
 
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
         return self.as_sql(compiler, connection, template="STRFTIME('%%%%Y-%%%%m-%%%%d %%%%H:%%%%M:%%%%f', 'NOW')")
+
+
+class Microseconds(models.Func):
+    """A time column as whole microseconds since 1970."""
+
+    template = "(date_part('epoch', %(expressions)s) * 1000000)::bigint"
+    output_field = models.BigIntegerField()
+
+    def as_mysql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', %(expressions)s)")
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        # Its own date functions stop at milliseconds.
+        seconds = "ROUND((julianday(substr(%(expressions)s, 1, 19)) - 2440587.5) * 86400)"
+        fraction = "CAST('0' || substr(%(expressions)s, 20) AS REAL)"
+        return self.as_sql(compiler, connection, template=f"CAST(ROUND({seconds} * 1e6 + {fraction} * 1e6) AS INTEGER)")
 
 
 def server_time() -> datetime:
@@ -167,6 +184,11 @@ def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
 def listed(numbers: Sequence[int]) -> str:
     """Whole numbers, ready to stand in a statement."""
     return ",".join([f"{number:d}" for number in numbers])
+
+
+def numbers(values: Iterable[int]) -> RawSQL:
+    """For an `__in` filter with any number of ids."""
+    return RawSQL(listed(list(values)) or "-1", [])
 
 
 def array(numbers: Sequence[int]) -> str:

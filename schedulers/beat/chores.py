@@ -5,6 +5,7 @@ from collections.abc import Callable
 from schedulers.beat.leadership import Leadership, WhileLeading
 from schedulers.beat.recovery import Admitter, Reaper, Ringer
 from schedulers.beat.sweep import Sweep
+from schedulers.beat.tallier import Tallier
 from schedulers.loops import Loop
 from schedulers.presence import Presence
 
@@ -15,6 +16,7 @@ every_beat: list[Callable[[], Loop]] = [
 ]
 leader_only: list[Callable[[], Loop]] = [
     Admitter,
+    Tallier,
 ]
 
 

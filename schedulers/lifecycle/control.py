@@ -10,6 +10,7 @@ from schedulers import database
 from schedulers.lifecycle import admission
 from schedulers.models import SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
+from schedulers.tallies import rolling
 
 BATCH = 1000
 DELETED = "Its scheduler was deleted."
@@ -39,6 +40,7 @@ def requeue(changes: dict[int, dict[str, Any]], now: datetime) -> list[int]:
     """Give failed executions, by id, a new round of retries with the given columns. Earlier attempts stay."""
     with database.short_transaction():
         ids = [row.pk for row in _lock(executions.filter(pk__in=changes, state="failed"))]
+        rolling.take_back(ids)
         again = {"state": "pending", "phase": "later", "due_at": now, "retry_count": 0, "awaited": False}
         cleared = dict.fromkeys(["finished_at", "dismissed_at", "failed_reason", "cancel_reason", "stuck_at"])
         database.update_rows(SchedulerExecution, [{"id": pk, **changes[pk], **again, **cleared} for pk in ids])

@@ -350,6 +350,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="TallyMark",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("version", models.BigIntegerField(default=0)),
+                (
+                    "revivals",
+                    models.BigIntegerField(default=0, help_text="How often failed executions have been taken back."),
+                ),
+                ("last_id", models.BigIntegerField(default=0)),
+                ("finished_before", models.DateTimeField(null=True)),
+                ("stragglers", schedulers.models.columns.JSONText(default=list)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Watcher",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -711,6 +728,46 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[
+                            ("scheduler", "Scheduler"),
+                            ("period", "Period"),
+                            ("duration", "Duration"),
+                            ("lateness", "Lateness"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("key", models.BigIntegerField()),
+                ("succeeded", models.BigIntegerField()),
+                ("failed", models.BigIntegerField()),
+                ("cancelled", models.BigIntegerField()),
+                ("skipped", models.BigIntegerField()),
+                ("timed", models.BigIntegerField()),
+                ("duration_us", models.BigIntegerField()),
+                ("waited", models.BigIntegerField()),
+                ("lateness_ms", models.BigIntegerField()),
+                ("worst_lateness_ms", models.BigIntegerField()),
+                ("last_success_us", models.BigIntegerField()),
+                ("last_failure_us", models.BigIntegerField()),
+                ("failing", models.BooleanField()),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    schedulers.models.columns.PartialIndex(
+                        fields=["failing", "scope", "key"], name="tally_failing", where=models.Q(("failing", True))
+                    )
+                ],
+                "constraints": [models.UniqueConstraint(fields=("scope", "key"), name="tally_once")],
+            },
+        ),
+        migrations.CreateModel(
             name="Trigger",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -916,6 +973,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="schedulerexecution",
             index=schedulers.models.columns.PartialIndex(
+                fields=["state", "dismissed_at", "queue"],
+                name="execution_dead",
+                where=models.Q(("dismissed_at__isnull", True), ("state", "failed")),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="schedulerexecution",
+            index=schedulers.models.columns.PartialIndex(
                 fields=["finished_at"], name="execution_finished", where=models.Q(("finished_at__isnull", False))
             ),
         ),
@@ -988,6 +1053,12 @@ class Migration(migrations.Migration):
             model_name="scheduler",
             index=schedulers.models.columns.PartialIndex(
                 fields=["stay_alive"], name="scheduler_stay_alive", where=models.Q(("stay_alive", True))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="scheduler",
+            index=schedulers.models.columns.PartialIndex(
+                fields=["status"], name="scheduler_invalid", where=models.Q(("problem", ""), _negated=True)
             ),
         ),
         migrations.AddConstraint(

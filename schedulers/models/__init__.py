@@ -9,6 +9,7 @@ from schedulers.models.queue import ConcurrencyLimit, PausedQueue
 from schedulers.models.reminder import Reminder
 from schedulers.models.report import Report
 from schedulers.models.scheduler import Scheduler
+from schedulers.models.tally import Tally, TallyMark
 from schedulers.models.trigger import Gate, HeldCause, Period, Receipt, Trigger
 from schedulers.models.watcher import WatchedFile, Watcher
 from schedulers.models.worker import Worker
@@ -36,6 +37,8 @@ __all__ = [
     "Report",
     "Scheduler",
     "SchedulerExecution",
+    "Tally",
+    "TallyMark",
     "Target",
     "Trigger",
     "WatchedFile",

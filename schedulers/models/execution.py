@@ -114,6 +114,8 @@ class SchedulerExecution(models.Model):
                 name="execution_trouble",
                 where=Q(state="failed") | Q(state="cancelled") | Q(state="skipped") | Q(state="retrying"),
             ),
+            # Dead letters, counted by queue without reading the rows.
+            PartialIndex(fields=["state", "dismissed_at", "queue"], name="execution_dead", where=DEAD_LETTER),
             # Figures for a period, and pruning.
             PartialIndex(fields=["finished_at"], name="execution_finished", where=Q(finished_at__isnull=False)),
         ]

@@ -154,6 +154,8 @@ class Scheduler(models.Model):
             PartialIndex(fields=["unplanned"], name="scheduler_unplanned", where=Q(unplanned=1)),
             # The supervisor: the always-on rows.
             PartialIndex(fields=["stay_alive"], name="scheduler_stay_alive", where=Q(stay_alive=True)),
+            # The dashboard: the invalid rows.
+            PartialIndex(fields=["status"], name="scheduler_invalid", where=~Q(problem="")),
         ]
         constraints = [
             models.CheckConstraint(
