@@ -1,1 +1,1 @@
-"""The HTTP API."""
+"""The HTTP API. `endpoints` has the base of every view, and `definitions` exposes a whole model."""

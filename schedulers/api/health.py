@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.db import Error, transaction
 from django.http import HttpRequest, JsonResponse
+from django.urls import re_path
 from django.views.decorators.http import require_safe
 
 from schedulers import clock
@@ -18,3 +19,6 @@ def healthz(request: HttpRequest) -> JsonResponse:
     except Error:
         return JsonResponse({"status": "The database is out of reach."}, status=503)
     return JsonResponse({"status": "ok"}) if ticking else JsonResponse({"status": "No beat is ticking."}, status=503)
+
+
+urlpatterns = [re_path(r"^healthz/?$", healthz, name="healthz")]

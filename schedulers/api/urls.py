@@ -1,7 +1,13 @@
-from django.urls import URLPattern, URLResolver, re_path
+"""The routes of every module in this package."""
 
-from schedulers.api import health
+import pkgutil
+from importlib import import_module
 
-urlpatterns: list[URLPattern | URLResolver] = [
-    re_path(r"^healthz/?$", health.healthz, name="healthz"),
+from schedulers import api
+
+urlpatterns = [
+    pattern
+    for module in pkgutil.iter_modules(api.__path__, "schedulers.api.")
+    if module.name != __name__
+    for pattern in getattr(import_module(module.name), "urlpatterns", [])
 ]

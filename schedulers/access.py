@@ -1,0 +1,120 @@
+"""Who may do what. The API and the admin both ask here.
+
+A role is a Django group that holds ordinary Django permissions, so a host project may also grant those directly.
+Whatever decides which code runs, or where data is read from or sent to, is for superusers whatever is granted.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from django.apps import AppConfig
+from django.apps import apps as all_apps
+from django.contrib.auth import get_permission_codename
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission
+from django.core.exceptions import PermissionDenied
+from django.db import DEFAULT_DB_ALIAS, models, router
+
+from schedulers.models import Scheduler
+
+APPS = ("schedulers", "workers")
+#: Each has the rights of those before it.
+ROLES = ("viewer", "operator", "editor")
+
+# The least role that may read or write each model. One that is not named is read by viewers and written by superusers.
+READERS = {"auditentry": "editor", "apitoken": "superuser", "channel": "superuser", "datasource": "superuser"}
+WRITERS = dict.fromkeys(["scheduler", "reminder", "calendar", "concurrencylimit", "alertrule"], "editor")
+
+Action = Literal["view", "add", "change", "delete"]
+
+
+@dataclass(frozen=True)
+class Right:
+    #: The least role that has it: "user" (anybody who is logged in), one of ROLES, or "superuser".
+    role: str
+    permission: str = ""
+
+    def held_by(self, user: Any) -> bool:
+        if not (user and user.is_authenticated and user.is_active):
+            return False
+        return self.role == "user" or (user.has_perm(self.permission) if self.permission else is_superuser(user))
+
+    def require(self, user: Any, purpose: str = "This") -> None:
+        if not self.held_by(user):
+            needs = "a superuser" if self.role == "superuser" else f"the {self.role} role"
+            raise PermissionDenied(f"{purpose} needs {needs}.")
+
+
+USER = Right("user")
+VIEW = Right("viewer", "schedulers.view_scheduler")
+#: Run, pause, resume, cancel, retry and dismiss.
+OPERATE = Right("operator", "schedulers.operate_scheduler")
+EDIT = Right("editor", "schedulers.change_scheduler")
+SUPERUSER = Right("superuser")
+
+
+def is_superuser(user: Any) -> bool:
+    return bool(getattr(user, "is_superuser", False))
+
+
+def to(action: Action, model: type[models.Model]) -> Right:
+    """The right to do this to the model's rows."""
+    options = model._meta
+    name = str(options.model_name)
+    role = READERS.get(name, "viewer") if action == "view" else WRITERS.get(name, "superuser")
+    if role == "superuser":
+        return SUPERUSER
+    if action not in options.default_permissions:
+        # Such a model is a part of a scheduler or of its history.
+        return VIEW if action == "view" else EDIT
+    return Right(role, f"{options.app_label}.{get_permission_codename(action, options)}")
+
+
+def check_run(user: Any, params: Any = None) -> None:
+    """For a run or a retry. Params can change what a job does and who gets its output, so giving them is editing."""
+    OPERATE.require(user)
+    if params:
+        EDIT.require(user, "Giving other params")
+
+
+def check_scheduler(user: Any, values: Mapping[str, Any], existing: Scheduler | None = None) -> None:
+    """For creating a scheduler with these values, or changing `existing` to them."""
+    if existing and values.keys() <= {"status", "paused_until"} and OPERATE.held_by(user):
+        return
+    to("change" if existing else "add", Scheduler).require(user, "Editing a scheduler")
+    unchanged = existing.created_by_id if existing else None
+    if str(values.get("user_id_created", unchanged)) not in (str(user.pk), str(unchanged)):
+        SUPERUSER.require(user, "Setting user_id_created to someone else")
+
+
+def group(role: str, using: str = DEFAULT_DB_ALIAS) -> Group:
+    """The role's group. If a host project has its own group of that name, the role's is `onbeat NAME`."""
+    groups = Group.objects.using(using)
+    if renamed := groups.filter(name=f"onbeat {role}").first():
+        return renamed
+    found, made = groups.get_or_create(name=role)
+    if made or found.permissions.filter(content_type__app_label__in=APPS).exists():
+        return found
+    return groups.create(name=f"onbeat {role}")
+
+
+def create_roles(app_config: AppConfig, using: str = DEFAULT_DB_ALIAS, apps: Any = all_apps, **signal: Any) -> None:
+    """After a migration, give each role its permissions. Any that people have added stay."""
+    if app_config.label not in APPS or not router.allow_migrate_model(using, Group):
+        return
+    try:
+        apps.get_model("auth", "Group")
+    except LookupError:
+        # Only some apps were migrated.
+        return
+    # Django's own receiver may come after this one.
+    create_permissions(app_config, using=using, apps=apps, **signal)
+    actions: tuple[Action, ...] = ("view", "add", "change", "delete")
+    rights = {OPERATE} | {to(action, model) for model in app_config.get_models() for action in actions}
+    stored = Permission.objects.using(using).filter(content_type__app_label=app_config.label)
+    keys = {f"{app_config.label}.{codename}": pk for codename, pk in stored.values_list("codename", "pk")}
+    for rank, role in enumerate(ROLES, start=1):
+        granted = {keys[r.permission] for r in rights if r.role in ROLES[:rank] and r.permission in keys}
+        if granted:
+            group(role, using).permissions.add(*granted)

@@ -1,0 +1,101 @@
+"""A definition model as a collection: list, create, read, change and delete."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import models
+from django.urls import URLPattern
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from schedulers import access
+from schedulers.api import columns
+from schedulers.api.endpoints import Endpoint, Page, PageQuery, find, operation, route
+from schedulers.operations import definitions, parsing, records
+from schedulers.operations.audit import Actor
+
+
+class NamedQuery(PageQuery):
+    name: parsing.Text | None = None
+
+
+class Collection:
+    """`Collection("reports", Report, example={...}).routes()`. A subclass may change how a row is saved or shown."""
+
+    #: The types of the read-only fields that a subclass's `show` adds.
+    added: dict[str, Any] = {}
+
+    def __init__(self, path: str, model: type[models.Model], *, example: dict[str, Any]) -> None:
+        self.path = path
+        self.model = model
+        self.example = example
+
+    def show(self, rows: Sequence[Any]) -> list[records.Record]:
+        return [records.row(row) for row in rows]
+
+    def save(self, definition: Any, by: Actor) -> None:
+        definitions.save(definition, by=by)
+
+    def delete(self, definition: Any, by: Actor) -> None:
+        definitions.delete(definition, by=by)
+
+    def store(self, definition: models.Model, body: Any, by: Actor, *, whole: bool = False) -> records.Record:
+        editable = {field.attname: field for field in columns.editable(self.model)}
+        if isinstance(body, Mapping):
+            # A response may be sent back.
+            read_only = {*records.row(definition), *self.added} - editable.keys()
+            body = {name: value for name, value in body.items() if name not in read_only}
+        values = parsing.parse(columns.taken(self.model), body).given()
+        if whole:
+            # A secret is never shown, so leaving it out keeps it.
+            secret = getattr(self.model, "secret_fields", ())
+            values = {name: f.get_default() for name, f in editable.items() if f.name not in secret} | values
+        for name, value in values.items():
+            setattr(definition, name, value)
+        self.save(definition, by)
+        return self.show([definition])[0]
+
+    def routes(self) -> list[URLPattern]:
+        collection, model, rows = self, self.model, self.model._default_manager
+        shown = columns.shown(model, **self.added)
+        writing = {"body": columns.taken(model), "example": self.example, "returns": shown}
+        query = NamedQuery if "name" in columns.taken(model).model_fields else PageQuery
+
+        class Many(Endpoint):
+            @operation(access.to("view", model), query=query, returns=Page(shown))
+            def get(self, request: Request) -> Response:
+                """List {plural}"""
+                chosen = rows.filter(**self.query.model_dump(include={"name"}, exclude_none=True))
+                return self.page(chosen, collection.show, newest_first=False)
+
+            @operation(access.to("add", model), status=201, **writing)
+            def post(self, request: Request) -> Response:
+                """Create one {noun}"""
+                return Response(collection.store(model(), request.data, self.actor), 201)
+
+        class One(Endpoint):
+            @operation(access.to("view", model), returns=shown)
+            def get(self, request: Request, id: str) -> Response:
+                """Read one {noun}"""
+                return Response(collection.show([find(rows.all(), id)])[0])
+
+            @operation(access.to("change", model), **writing)
+            def put(self, request: Request, id: str) -> Response:
+                """Replace one {noun}"""
+                return Response(collection.store(find(rows.all(), id), request.data, self.actor, whole=True))
+
+            @operation(access.to("change", model), **writing)
+            def patch(self, request: Request, id: str) -> Response:
+                """Change the given fields of one {noun}"""
+                return Response(collection.store(find(rows.all(), id), request.data, self.actor))
+
+            @operation(access.to("delete", model), status=204)
+            def delete(self, request: Request, id: str) -> Response:
+                """Delete one {noun} that nothing uses"""
+                collection.delete(find(rows.all(), id), self.actor)
+                return Response(status=204)
+
+        for method in (Many.get, Many.post, One.get, One.put, One.patch, One.delete):
+            words = {"noun": model._meta.verbose_name, "plural": model._meta.verbose_name_plural}
+            method.__doc__ = str(method.__doc__).format(**words)
+        return [route(self.path, Many), route(self.path + "/{id}", One)]

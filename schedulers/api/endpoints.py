@@ -1,0 +1,165 @@
+"""The base of every view. All that DRF would take from a project's settings is set here, since a host has its own.
+
+class Pause(Endpoint):
+    @operation(access.OPERATE, returns=shapes.Scheduler)
+    def post(self, request: Request, id: str) -> Response:
+        '''The first line is the summary in the OpenAPI schema.'''
+
+urlpatterns = [route("schedulers/{id}/pause", Pause)]
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from django.db import models, transaction
+from django.urls import URLPattern, re_path
+from pydantic import Field
+from rest_framework import authentication, exceptions, permissions, views
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from schedulers import access, limits
+from schedulers.api import errors, wire
+from schedulers.api.authentication import TokenAuthentication
+from schedulers.errors import NotFound, invalid
+from schedulers.operations import parsing
+from schedulers.operations.audit import Actor
+
+M = TypeVar("M", bound=models.Model)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+METHODS = ("get", "post", "put", "patch", "delete")
+
+
+class NoQuery(parsing.Fields):
+    pass
+
+
+class PageQuery(parsing.Fields):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    cursor: parsing.Id | None = Field(None, description="Follow `next` rather than setting this.")
+
+
+@dataclass(frozen=True)
+class Page:
+    """As `returns`: a page of these."""
+
+    item: Any
+
+
+@dataclass(frozen=True)
+class Operation:
+    #: Nothing, for what is open without a login.
+    right: access.Right | None
+    #: The query string, which is parsed into `self.query` before the method is called.
+    query: type[parsing.Fields] = NoQuery
+    #: These describe it in the schema. A type is whatever pydantic can describe, or a Django model.
+    body: Any = None
+    example: Any = None
+    #: Also a `Page`, or a media type such as "text/plain".
+    returns: Any = None
+    status: int = 200
+
+
+def operation(right: access.Right | None, **described: Any) -> Callable[[Method], Method]:
+    """Say who may call a method, and what it takes and returns. The keywords are `Operation`'s fields."""
+
+    def declare(method: Method) -> Method:
+        method.operation = Operation(right, **described)  # type: ignore[attr-defined]
+        return method
+
+    return declare
+
+
+class HoldsRight(permissions.BasePermission):
+    def has_permission(self, request: Request, view: Any) -> bool:
+        right = view.operation.right
+        if right is not None:
+            if request.successful_authenticator is None:
+                raise exceptions.NotAuthenticated("Send the header `Authorization: Token KEY`.")
+            right.require(request.user)
+        return True
+
+
+class Endpoint(views.APIView):
+    authentication_classes = [TokenAuthentication, authentication.SessionAuthentication]
+    permission_classes = [HoldsRight]
+    parser_classes = [wire.Parser]
+    renderer_classes = [wire.Renderer]
+    content_negotiation_class = wire.AlwaysJSON  # type: ignore[assignment]
+    http_method_names = [*METHODS, "head"]
+    throttle_classes = ()
+    versioning_class = None
+    schema = None
+
+    query: Any
+
+    def __init_subclass__(cls) -> None:
+        for name in METHODS:
+            if hasattr(cls, name) and not hasattr(getattr(cls, name), "operation"):
+                raise TypeError(f"{cls.__name__}.{name} must say who may call it, with @operation.")
+
+    @property
+    def operation(self) -> Operation:
+        name = str(self.request.method).lower()
+        method = getattr(self, name, None) if name in self.http_method_names else None
+        return method.operation if method else Operation(access.USER)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("api", self.request.user)
+
+    def get_exception_handler(self) -> Any:
+        return errors.respond
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        length = request.headers.get("Content-Length", "")
+        if length.isdecimal() and int(length) > limits.REQUEST_BYTES:
+            raise wire.TooLarge
+        if any("\0" in part for part in kwargs.values()):
+            raise NotFound("No id or name holds a NUL character.")
+        given = {}
+        for name, values in request.query_params.lists():
+            if len(values) > 1:
+                raise invalid(name, "May be given only once.")
+            # As in a form, an empty value is no value.
+            if values[0]:
+                given[name] = values[0]
+        self.query = parsing.parse(self.operation.query, given)
+
+    def page(
+        self, rows: models.QuerySet[M], show: Callable[[Sequence[M]], list[Any]], *, newest_first: bool = True
+    ) -> Response:
+        """One page of `rows`, for a method whose `query` is a `PageQuery`. `show` gets the whole page at once."""
+        limit, cursor = self.query.limit, self.query.cursor
+        if cursor:
+            rows = rows.filter(pk__lt=cursor) if newest_first else rows.filter(pk__gt=cursor)
+        found = list(rows.order_by("-pk" if newest_first else "pk")[: limit + 1])
+        following = None
+        if len(found) > limit:
+            following = replace_query_param(self.request.build_absolute_uri(), "cursor", found[limit - 1].pk)
+        return Response({"results": show(found[:limit]), "next": following})
+
+
+def each(show: Callable[[M], Any]) -> Callable[[Sequence[M]], list[Any]]:
+    """For `page`, where a row is shown with no further query."""
+    return lambda rows: [show(row) for row in rows]
+
+
+def find(rows: models.QuerySet[M], id: str) -> M:
+    if not id.isdecimal() or (found := rows.filter(pk=id).first()) is None:
+        raise NotFound(f"There is no {rows.model._meta.verbose_name} {id!r}.")
+    return found
+
+
+def route(path: str, endpoint: type[Endpoint], name: str | None = None) -> URLPattern:
+    """Serve a path such as `schedulers/{id}/run`, with and without a trailing slash."""
+    pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path.replace(".", r"\."))
+    # Operations make their own transactions, and a host's ATOMIC_REQUESTS would turn an outage into a 500.
+    view: Any = transaction.non_atomic_requests(endpoint.as_view())
+    view.path = path
+    return re_path(f"^{pattern}/?$", view, name=name or "-".join(re.findall(r"\w+", path)))

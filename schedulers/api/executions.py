@@ -1,0 +1,99 @@
+"""/executions and /dead-letters."""
+
+from typing import Any
+
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from schedulers import access
+from schedulers.api import shapes
+from schedulers.api.endpoints import Endpoint, Page, PageQuery, each, operation, route
+from schedulers.models import SchedulerExecution
+from schedulers.operations import history, parsing, records, runs, selection
+
+READ = access.to("view", SchedulerExecution)
+
+
+class ExecutionQuery(PageQuery, selection.ExecutionFilter):
+    pass
+
+
+class DeadLetterQuery(PageQuery, selection.DeadLetterFilter):
+    pass
+
+
+class RetryFields(parsing.Fields):
+    params: dict[str, Any] | None = Field(None, description="Its top-level keys replace the execution's.")
+
+
+class Log(shapes.Shape):
+    text: str
+
+
+class Executions(Endpoint):
+    @operation(READ, query=ExecutionQuery, returns=Page(shapes.Execution))
+    def get(self, request: Request) -> Response:
+        """List executions, newest first"""
+        return self.page(selection.executions(self.query), each(records.execution))
+
+
+class OneExecution(Endpoint):
+    @operation(READ, returns=shapes.ExecutionInFull)
+    def get(self, request: Request, id: str) -> Response:
+        """Read an execution, with its attempts and steps"""
+        return Response(records.execution_in_full(runs.get(id)))
+
+
+class Logs(Endpoint):
+    @operation(READ, returns=Log)
+    def get(self, request: Request, id: str) -> Response:
+        """Read the output of every attempt so far"""
+        return Response({"text": history.log_text(runs.get(id))})
+
+
+class Cancel(Endpoint):
+    @operation(access.OPERATE, returns=shapes.ExecutionInFull)
+    def post(self, request: Request, id: str) -> Response:
+        """Cancel an unfinished execution
+
+        One that is running stays `running` until its process has stopped.
+        """
+        return Response(records.execution_in_full(runs.cancel(id, by=self.actor)))
+
+
+class Retry(Endpoint):
+    @operation(access.OPERATE, body=RetryFields, example={"params": {"region": "EU"}}, returns=shapes.ExecutionInFull)
+    def post(self, request: Request, id: str) -> Response:
+        """Give a failed execution a new round of attempts
+
+        Giving `params` needs an editor.
+        """
+        params = parsing.parse(RetryFields, request.data).params
+        access.check_run(request.user, params)
+        return Response(records.execution_in_full(runs.retry(id, params, by=self.actor)))
+
+
+class Dismiss(Endpoint):
+    @operation(access.OPERATE, returns=shapes.ExecutionInFull)
+    def post(self, request: Request, id: str) -> Response:
+        """Take a dead letter off the list; it stays in the history"""
+        return Response(records.execution_in_full(runs.dismiss(id, by=self.actor)))
+
+
+class DeadLetters(Endpoint):
+    @operation(READ, query=DeadLetterQuery, returns=Page(shapes.DeadLetter))
+    def get(self, request: Request) -> Response:
+        """List the failed executions that nobody has retried or dismissed"""
+        return self.page(selection.dead_letters(self.query), each(records.dead_letter))
+
+
+urlpatterns = [
+    route("executions", Executions),
+    route("executions/{id}", OneExecution),
+    route("executions/{id}/logs", Logs),
+    route("executions/{id}/cancel", Cancel),
+    route("executions/{id}/retry", Retry),
+    route("executions/{id}/dismiss", Dismiss),
+    route("dead-letters", DeadLetters),
+]

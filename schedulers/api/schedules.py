@@ -1,0 +1,155 @@
+"""/schedulers. Wherever a path has an id, the scheduler's name will do."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from schedulers import access
+from schedulers.api import shapes
+from schedulers.api.endpoints import Endpoint, Page, PageQuery, operation, route
+from schedulers.errors import invalid
+from schedulers.models import Scheduler
+from schedulers.operations import parsing, records, runs, schedules, selection
+from schedulers.operations.fields import RunFields, SchedulerFields
+
+EXAMPLE = {"description": "Morning greeting", "worker_id": 1, "schedule": "0 8 * * *", "timezone": "Europe/Berlin"}
+
+
+class SchedulerQuery(PageQuery, selection.SchedulerFilter):
+    pass
+
+
+def shown(scheduler: Scheduler) -> records.Record:
+    return records.schedulers([scheduler])[0]
+
+
+def writable(body: Any) -> dict[str, Any]:
+    if not isinstance(body, Mapping):
+        raise invalid(NON_FIELD_ERRORS, "Expected an object of fields.")
+    return {name: value for name, value in body.items() if name not in records.SCHEDULER_READ_ONLY}
+
+
+def differs(sent: Any, was: Any) -> bool:
+    # In params, 1 is not true, and the order of keys matters.
+    return json.dumps(sent) != json.dumps(was) if isinstance(sent, dict | list) else sent != was
+
+
+class Schedulers(Endpoint):
+    @operation(access.VIEW, query=SchedulerQuery, returns=Page(shapes.Scheduler))
+    def get(self, request: Request) -> Response:
+        """List schedulers, oldest first"""
+        return self.page(selection.schedulers(self.query), records.schedulers, newest_first=False)
+
+    @operation(
+        access.to("add", Scheduler),
+        body=SchedulerFields | list[SchedulerFields],
+        example=EXAMPLE,
+        returns=shapes.Scheduler | list[shapes.Scheduler],
+        status=201,
+    )
+    def post(self, request: Request) -> Response:
+        """Create a scheduler, or a list of them
+
+        A list is stored whole or not at all, and the answer is a list in the same order.
+        """
+        body: Any = request.data
+        if not isinstance(body, list):
+            return Response(shown(schedules.create(self.permitted(body), by=self.actor)), 201)
+        parsing.check_length(body)
+        items = []
+        for index, item in enumerate(body):
+            with parsing.item(index):
+                items.append(self.permitted(item))
+        return Response(records.schedulers(schedules.create_many(items, by=self.actor)), 201)
+
+    def permitted(self, body: Any) -> dict[str, Any]:
+        values = writable(body)
+        access.check_scheduler(self.request.user, values)
+        return values
+
+
+class OneScheduler(Endpoint):
+    @operation(access.VIEW, returns=shapes.Scheduler)
+    def get(self, request: Request, id: str) -> Response:
+        """Read a scheduler"""
+        return Response(shown(schedules.get(id)))
+
+    @operation(access.EDIT, body=SchedulerFields, example=EXAMPLE, returns=shapes.Scheduler)
+    def put(self, request: Request, id: str) -> Response:
+        """Replace a scheduler
+
+        A field that is left out takes its default, except that the creator stays.
+        """
+        fields = SchedulerFields.model_fields
+        return self.change(id, {name: field.default for name, field in fields.items() if name != "user_id_created"})
+
+    @operation(access.OPERATE, body=SchedulerFields, example={"status": False}, returns=shapes.Scheduler)
+    def patch(self, request: Request, id: str) -> Response:
+        """Change the given fields of a scheduler
+
+        `params` is replaced whole. An operator may change only `status` and `paused_until`; the rest needs an editor.
+        """
+        return self.change(id, {})
+
+    @operation(access.to("delete", Scheduler), status=204)
+    def delete(self, request: Request, id: str) -> Response:
+        """Delete a scheduler
+
+        Its waiting runs are cancelled, and its history stays.
+        """
+        schedules.delete(id, by=self.actor)
+        return Response(status=204)
+
+    def change(self, id: str, defaults: dict[str, Any]) -> Response:
+        scheduler = schedules.get(id)
+        values = defaults | writable(self.request.data)
+        if "id" in self.request.data:
+            # A response that is sent back. What it only repeats, such as a handler's retry options, is not set.
+            was = json.loads(records.as_json(shown(scheduler)))
+            values = {name: value for name, value in values.items() if name not in was or differs(value, was[name])}
+        access.check_scheduler(self.request.user, values, scheduler)
+        return Response(shown(schedules.update(scheduler, values, by=self.actor)))
+
+
+class Run(Endpoint):
+    @operation(
+        access.OPERATE,
+        body=RunFields,
+        example={"idempotency_key": "invoice-1042"},
+        returns=shapes.ExecutionInFull,
+        status=201,
+    )
+    def post(self, request: Request, id: str) -> Response:
+        """Run a scheduler, even a paused one
+
+        Giving `params` needs an editor. A repeated `idempotency_key` answers with the first execution.
+        """
+        access.check_run(request.user, parsing.parse(RunFields, request.data).params)
+        return Response(records.execution_in_full(runs.run(id, request.data, by=self.actor)), 201)
+
+
+class Pause(Endpoint):
+    @operation(access.OPERATE, returns=shapes.Scheduler)
+    def post(self, request: Request, id: str) -> Response:
+        """Stop new runs; those already made go on"""
+        return Response(shown(schedules.pause(id, by=self.actor)))
+
+
+class Resume(Endpoint):
+    @operation(access.OPERATE, returns=shapes.Scheduler)
+    def post(self, request: Request, id: str) -> Response:
+        """Resume from the next slot"""
+        return Response(shown(schedules.resume(id, by=self.actor)))
+
+
+urlpatterns = [
+    route("schedulers", Schedulers),
+    route("schedulers/{id}", OneScheduler),
+    route("schedulers/{id}/run", Run),
+    route("schedulers/{id}/pause", Pause),
+    route("schedulers/{id}/resume", Resume),
+]

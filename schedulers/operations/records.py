@@ -1,0 +1,72 @@
+"""Rows as plain data, the same from the API and from a command's `--json`."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from django.db import models
+from pydantic_core import to_jsonable_python
+
+from schedulers.lifecycle.retries import OPTIONS, RetryPolicy
+from schedulers.models import ApiToken, Scheduler, SchedulerExecution
+from schedulers.operations import history, schedules, tokens
+
+Record = dict[str, Any]
+
+SCHEDULER_READ_ONLY = ("id", "next_run_at", "problem", "run_count", "created_at", "version")
+# These serve the lifecycle alone.
+EXECUTION_INTERNALS = ("precedence", "exclusive", "limit_id", "awaited", "lease_id", "claim", "max_retries", "timeout")
+
+
+def as_json(data: Any, indent: int | None = None) -> str:
+    """Times, dataclasses and pydantic models too."""
+    text = json.dumps(data, default=to_jsonable_python, indent=indent)
+    if "NaN" in text or "Infinity" in text:
+        # Plain SQL can store these, and JSON has no way to write them.
+        return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=indent)
+    return text
+
+
+@cache
+def shown_fields(model: type[models.Model]) -> list[models.Field]:
+    hidden = EXECUTION_INTERNALS if model is SchedulerExecution else getattr(model, "secret_fields", ())
+    return [field for field in model._meta.concrete_fields if field.name not in hidden]
+
+
+def row(instance: models.Model) -> Record:
+    """Every column but those that the model lists in `secret_fields`."""
+    return {field.attname: getattr(instance, field.attname) for field in shown_fields(type(instance))}
+
+
+def schedulers(found: Sequence[Scheduler]) -> list[Record]:
+    """With the zone and the retry options that are in effect, whether or not the scheduler sets them."""
+    models.prefetch_related_objects(found, "worker")
+    records = []
+    for scheduler in found:
+        policy = RetryPolicy.of(scheduler)
+        records.append(
+            {"id": scheduler.pk}
+            | schedules.values_of(scheduler)
+            | {name: getattr(policy, name) for name in OPTIONS}
+            | {"timezone": scheduler.zone_name}
+            | {name: getattr(scheduler, name) for name in SCHEDULER_READ_ONLY}
+        )
+    return records
+
+
+def execution(found: SchedulerExecution) -> Record:
+    """As a list shows it."""
+    return row(found) | {"duration": found.duration}
+
+
+def execution_in_full(found: SchedulerExecution) -> Record:
+    return execution(found) | {"attempts": history.attempts(found)}
+
+
+def dead_letter(found: SchedulerExecution) -> Record:
+    return execution(found) | {"payload": found.payload}
+
+
+def token(found: ApiToken) -> Record:
+    return row(found) | {"user": found.user.get_username(), "state": tokens.state(found)}

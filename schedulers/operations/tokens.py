@@ -1,0 +1,90 @@
+"""Issuing, checking and revoking API tokens."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.db import transaction
+from django.db.models import QuerySet
+from pydantic import Field
+
+from schedulers import clock, database
+from schedulers.conf import TIMEZONE
+from schedulers.errors import NotFound, invalid
+from schedulers.models import ApiToken
+from schedulers.operations import audit, definitions, parsing
+from schedulers.operations.audit import PYTHON, Actor
+from schedulers.timing import zones
+
+# Lets a secret scanner recognise a key.
+PREFIX = "onbeat_"
+USE_PRECISION = timedelta(minutes=1)
+
+
+class TokenFields(parsing.Fields):
+    name: parsing.Name | None = Field(None, description="What it is for.")
+    expires_in: parsing.Duration | None = Field(None, description="Seconds from now.")
+    expires_at: parsing.Time | None = Field(None, description="With neither, it lasts until it is revoked.")
+
+
+def user_named(name: str) -> Any:
+    try:
+        return get_user_model()._default_manager.get_by_natural_key(name)
+    except ObjectDoesNotExist:
+        raise NotFound(f"There is no user {name!r}.") from None
+
+
+def issue(user: Any, values: Mapping[str, Any] | None = None, *, by: Actor = PYTHON) -> tuple[ApiToken, str]:
+    """The token and its key, which cannot be had again. `values` has the fields of `TokenFields`."""
+    asked = parsing.parse(TokenFields, {} if values is None else values)
+    if not user.is_active:
+        raise invalid("user", f"{user.get_username()} is not active.")
+    if asked.expires_in and asked.expires_at:
+        raise invalid("expires_at", "Give expires_in or expires_at, not both.")
+    now = clock.now()
+    end = now + timedelta(seconds=asked.expires_in) if asked.expires_in else None
+    if asked.expires_at and (end := zones.moment(asked.expires_at, zones.zone(TIMEZONE()))) <= now:
+        raise invalid("expires_at", f"{end.isoformat()} is in the past.")
+    key = PREFIX + secrets.token_hex(24)
+    token = ApiToken(user=user, name=asked.name or "", digest=_digest(key), created_at=now, expires_at=end)
+    return definitions.save(token, by=by), key
+
+
+def verify(key: str) -> ApiToken:
+    """The live token that has this key. Raises PermissionDenied with the cause."""
+    token = ApiToken.objects.select_related("user").filter(digest=_digest(key)).first()
+    if token is None:
+        raise PermissionDenied("The token is not valid.")
+    now = clock.now()
+    if (found := state(token)) != "active":
+        raise PermissionDenied(f"The token is {found}.")
+    if not token.user.is_active:
+        raise PermissionDenied("The token's user is not active.")
+    if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:
+        # A database that is full can still be read.
+        with database.tolerating_outage():
+            ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
+def state(token: ApiToken) -> str:
+    if token.revoked_at:
+        return "revoked"
+    return "expired" if token.expires_at and token.expires_at <= clock.now() else "active"
+
+
+@transaction.atomic
+def revoke(chosen: QuerySet[ApiToken], *, by: Actor = PYTHON) -> int:
+    ids = list(chosen.filter(revoked_at=None).values_list("pk", flat=True))
+    ApiToken.objects.filter(pk__in=ids).update(revoked_at=clock.now())
+    audit.record(by, "revoke", str(ApiToken._meta.verbose_name), [(pk, None, None) for pk in ids])
+    return len(ids)
+
+
+def _digest(key: str) -> str:
+    # A key holds 192 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
