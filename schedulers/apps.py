@@ -8,6 +8,8 @@ class SchedulersConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from schedulers import access
         from schedulers.lifecycle import statements
 
         post_migrate.connect(statements.install, sender=self)
+        post_migrate.connect(access.create_roles)

@@ -1,3 +1,4 @@
+from schedulers.models.access import ApiToken, LoginAttempt
 from schedulers.models.attempt import Attempt, LogChunk
 from schedulers.models.audit import AuditEntry
 from schedulers.models.calendar import Calendar
@@ -19,6 +20,7 @@ TARGETS: dict[str, type[Target]] = {"report": Report, "worker": Worker, "reminde
 
 __all__ = [
     "TARGETS",
+    "ApiToken",
     "Attempt",
     "AuditEntry",
     "Calendar",
@@ -29,6 +31,7 @@ __all__ = [
     "Installation",
     "Leader",
     "LogChunk",
+    "LoginAttempt",
     "PausedQueue",
     "Period",
     "Process",
