@@ -92,6 +92,7 @@ def _pass_turns(scheduler_ids: list[int]) -> None:
 def fill_limits(limit_ids: Collection[int]) -> None:
     for limit_id in sorted(limit_ids):
         line = executions.filter(limit_id=limit_id, phase="limit").order_by("precedence", "due_at", "pk")
+        line = line.exclude(queue__in=PausedQueue.objects.values("name"))
         if not line.exists():
             continue
         with database.short_transaction():
@@ -100,6 +101,14 @@ def fill_limits(limit_ids: Collection[int]) -> None:
             room = min(limit.size - taken, BATCH) if limit else BATCH
             if room > 0:
                 _make_ready(list(line.select_for_update(skip_locked=True).values_list("pk", "queue")[:room]))
+
+
+def give_up_room(queue: str) -> None:
+    """A paused queue's runs go back in line, so that they keep no other queue's from a limit."""
+    holding = executions.filter(phase="ready", queue=queue, limit_id__isnull=False)
+    limit_ids = list(holding.values_list("limit_id", flat=True).distinct())
+    holding.update(phase="limit")
+    admit_after_commit(limits=[pk for pk in limit_ids if pk])
 
 
 def waiting_queues() -> list[str]:

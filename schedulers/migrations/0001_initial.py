@@ -476,12 +476,92 @@ class Migration(migrations.Migration):
                 (
                     "command",
                     schedulers.models.columns.JSONText(
-                        blank=True, help_text="The program and its arguments, as a list. No shell runs.", null=True
+                        blank=True,
+                        help_text='The program and its arguments, such as ["python", "sync.py"]. No shell runs.',
+                        null=True,
                     ),
                 ),
-                ("handler", models.CharField(blank=True, db_default="", default="", max_length=200)),
-                ("task", models.CharField(blank=True, db_default="", default="", max_length=200)),
-                ("steps", schedulers.models.columns.JSONText(blank=True, null=True)),
+                (
+                    "handler",
+                    models.CharField(
+                        blank=True, db_default="", default="", help_text="The name given to @handler.", max_length=200
+                    ),
+                ),
+                (
+                    "task",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="The name of an existing Celery task.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "management_command",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text='A Django management command and its arguments, such as ["clearsessions"].',
+                        null=True,
+                    ),
+                ),
+                (
+                    "steps",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text='Run in order, such as [{"name": "load", "command": ["./load"]}, {"name": "tell", "handler": "x"}].',
+                        null=True,
+                    ),
+                ),
+                (
+                    "params_schema",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text="A JSON Schema that the params of its schedulers and runs must match.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "cwd",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="The command's working folder, as an absolute path.",
+                        max_length=1000,
+                    ),
+                ),
+                (
+                    "env",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text='Variables for the command, such as {"REGION": "eu"}. They are shown, so put no secret here.',
+                        null=True,
+                    ),
+                ),
+                (
+                    "secrets",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text="Names of variables to pass on from the Celery worker's environment, masked in logs.",
+                        null=True,
+                    ),
+                ),
+                ("stdin", models.TextField(blank=True, db_default="", default="", verbose_name="standard input")),
+                (
+                    "pass_params",
+                    models.BooleanField(
+                        db_default=True,
+                        default=True,
+                        help_text="Add the params and scheduler_id as key=value arguments.",
+                    ),
+                ),
+                (
+                    "no_retry_exit_codes",
+                    schedulers.models.columns.JSONText(
+                        blank=True, help_text="Exit codes that make a dead letter at once, such as [2, 64].", null=True
+                    ),
+                ),
                 (
                     "defaults",
                     schedulers.models.columns.JSONText(blank=True, db_default={}, default=dict, editable=False),
@@ -552,6 +632,58 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Service",
+            fields=[
+                (
+                    "scheduler",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="service",
+                        serialize=False,
+                        to="schedulers.scheduler",
+                    ),
+                ),
+                ("lease_id", models.BigIntegerField(null=True)),
+                ("supervisor", models.CharField(blank=True, max_length=255)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("restarting", "Restarting"),
+                            ("stopping", "Stopping"),
+                            ("stopped", "Stopped"),
+                        ],
+                        default="stopped",
+                        max_length=10,
+                    ),
+                ),
+                ("started_at", models.DateTimeField(null=True)),
+                ("restart_at", models.DateTimeField(null=True)),
+                ("restart_requests", models.PositiveIntegerField(default=0)),
+                ("starts", models.PositiveIntegerField(default=0)),
+                (
+                    "restarts",
+                    models.PositiveIntegerField(default=0, help_text="Starts that followed an end nobody asked for."),
+                ),
+                (
+                    "crashes",
+                    models.PositiveIntegerField(default=0, help_text="Ends in a row, with no steady run between them."),
+                ),
+                (
+                    "crash_loop_since",
+                    models.DateTimeField(help_text="Set once for each crash loop, until it is over.", null=True),
+                ),
+                ("last_exit", models.TextField(blank=True)),
+                ("last_exit_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "default_permissions": ("view",),
             },
         ),
         migrations.AddField(
@@ -761,6 +893,42 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Step",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("attempt", models.PositiveIntegerField()),
+                ("name", models.CharField(max_length=200)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("started_at", models.DateTimeField()),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("reason", models.TextField(blank=True)),
+                ("result", schedulers.models.columns.JSONText(null=True)),
+                (
+                    "execution",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="steps",
+                        to="schedulers.schedulerexecution",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Tally",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -927,6 +1095,26 @@ class Migration(migrations.Migration):
                 related_name="schedulers",
                 to="schedulers.worker",
             ),
+        ),
+        migrations.CreateModel(
+            name="ServiceLogChunk",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.BigIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "service",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="log_chunks",
+                        to="schedulers.service",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
         ),
         migrations.CreateModel(
             name="Period",
@@ -1123,5 +1311,9 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("trigger_mode__in", ["and", "or"])), name="scheduler_trigger_mode"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="servicelogchunk",
+            constraint=models.UniqueConstraint(fields=("service", "position"), name="service_log_in_order"),
         ),
     ]

@@ -10,6 +10,8 @@ from schedulers.models.queue import ConcurrencyLimit, PausedQueue
 from schedulers.models.reminder import Reminder
 from schedulers.models.report import Report
 from schedulers.models.scheduler import Scheduler
+from schedulers.models.service import Service, ServiceLogChunk
+from schedulers.models.step import Step
 from schedulers.models.tally import Tally, TallyMark
 from schedulers.models.trigger import Gate, HeldCause, Period, Receipt, Trigger
 from schedulers.models.watcher import WatchedFile, Watcher
@@ -40,6 +42,9 @@ __all__ = [
     "Report",
     "Scheduler",
     "SchedulerExecution",
+    "Service",
+    "ServiceLogChunk",
+    "Step",
     "Tally",
     "TallyMark",
     "Target",

@@ -171,6 +171,8 @@ class Scheduler(models.Model):
 
     @property
     def target(self) -> "Target":
+        if self.worker and self.steps is not None:
+            return self.worker.limited_to(self.steps)
         target = self.report or self.worker or self.reminder
         assert target is not None
         return target

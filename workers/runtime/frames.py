@@ -13,7 +13,7 @@ MARK_SIZE = 16
 HEADER_SIZE = MARK_SIZE + 3
 # Only a write this small cannot be interleaved with another writer's.
 PAYLOAD_SIZE = select.PIPE_BUF - HEADER_SIZE
-OUTPUT, MORE, ENDING, STEP = range(4)
+OUTPUT, MORE, ENDING, STEP, PROGRESS = range(5)
 
 
 def new_mark() -> bytes:
@@ -36,6 +36,9 @@ class Writer:
 
     def begin_step(self, name: str) -> None:
         self.send(STEP, name)
+
+    def note_progress(self, progress: dict[str, Any]) -> None:
+        self.send(PROGRESS, progress)
 
     def send(self, kind: int, value: Any) -> None:
         payload = marshal.dumps(value)

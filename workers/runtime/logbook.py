@@ -1,8 +1,10 @@
 """An attempt's log on its way to the database. It keeps the first and the last megabytes, in bounded memory."""
 
 from collections import deque
+from typing import Any
 
 from schedulers import limits
+from schedulers.lifecycle import steps
 from schedulers.lifecycle.records import Claim
 from schedulers.models import LogChunk
 
@@ -17,6 +19,10 @@ class Logbook:
         self._head: list[LogChunk] = []
         self._tail: deque[LogChunk] = deque()
         self._open: LogChunk | None = None
+        self._progress: dict[str, Any] | None = None
+
+    def note_progress(self, progress: dict[str, Any]) -> None:
+        self._progress = progress
 
     def begin_step(self, name: str) -> None:
         self.step, self._open = name, None
@@ -47,6 +53,9 @@ class Logbook:
 
     def flush(self) -> None:
         """Safe to repeat after an error."""
+        if self._progress:
+            steps.note_progress(self.claim, self._progress)
+            self._progress = None
         if not self._head and not self._tail:
             return
         self._open = None

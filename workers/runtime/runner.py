@@ -17,6 +17,10 @@ from schedulers.lifecycle.records import Claim
 from workers.jobs.job import Cancellation, Job
 from workers.runtime import attempt, frames, processes
 
+# SIGTERM alone cannot mean this: a service manager, or a script's `kill 0`, sends that to every process. A job that
+# returned early for it would be recorded as a success, and every later job of the runner would start cancelled.
+CANCEL = signal.SIGUSR2
+
 
 class Assignment(NamedTuple):
     #: Claims, as plain tuples, which pickle far faster.
@@ -36,7 +40,8 @@ def serve(control: Connection, pipe: int) -> None:
     sys.stdout.flush()
     _capture_output(output)
     cancelled = Cancellation()
-    signal.signal(signal.SIGTERM, lambda *_: cancelled.set())
+    signal.signal(CANCEL, lambda *_: cancelled.set())
+    signal.signal(signal.SIGTERM, lambda *_: None)
     signal.signal(signal.SIGHUP, lambda *_: processes.kill_tree(psutil.Process()))
     processes.signal_on_parent_death(signal.SIGHUP)
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))

@@ -16,10 +16,11 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
+from celery import current_app
 
 from workers.jobs import handlers
 from workers.runtime import frames, processes
-from workers.runtime.runner import Assignment
+from workers.runtime.runner import CANCEL, Assignment
 from workers.runtime.warden import ORDER
 
 IDLE_SECONDS = 300.0
@@ -72,6 +73,7 @@ class Runner:
             yield from self.reader.feed(os.read(self.pipe, PIPE_BYTES))
 
     def ask_to_stop(self) -> None:
+        processes.send([self.process], CANCEL)
         processes.send([self.process, *processes.descendants(self.process)], signal.SIGTERM)
 
     def kill(self) -> None:
@@ -99,7 +101,8 @@ class Runners:
     def _start_warden(self) -> None:
         self._orders, theirs = socket.socketpair()
         self._orders.settimeout(1)
-        modules = {known.function.__module__ for known in handlers.registered.values()} - {"__main__"}
+        code = [*(known.function for known in handlers.registered.values()), *current_app.tasks.values()]
+        modules = {function.__module__ for function in code} - {"__main__"}
         with theirs:
             self._warden = subprocess.Popen(
                 [sys.executable, "-P", "-m", "workers.runtime.warden", str(theirs.fileno()), *sorted(modules)],

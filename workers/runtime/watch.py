@@ -36,6 +36,8 @@ class Watch:
                 self.started = self.outcomes[-1].finished
             elif self.remaining and kind == frames.STEP:
                 self._logbook().begin_step(value)
+            elif self.remaining and kind == frames.PROGRESS:
+                self._logbook().note_progress(value)
             elif self.remaining:
                 self._logbook().write(value)
 
