@@ -1,13 +1,19 @@
 """A scheduler's `params`: what is accepted, and what a run receives."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from schedulers import kinds, limits
+from schedulers import kinds, limits, planning
+from schedulers.conf import TIMEZONE
 from schedulers.errors import invalid
-from schedulers.models import Target
+from schedulers.models import Scheduler
 from schedulers.models.columns import json_text
+from schedulers.timing import templates, zones
+from schedulers.timing.plans import Plan
+from schedulers.timing.templates import Context
+
+SAMPLE_SLOT = datetime(2030, 1, 15, 8, tzinfo=UTC)
 
 
 def check_shape(params: Any, field: str = "params") -> str:
@@ -35,12 +41,39 @@ def _compact(text: str) -> bytes:
     return json.dumps(json.loads(text), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def check(target: Target, params: Any, *, complete: bool) -> None:
-    """Refuse params that a scheduler may not hold. Unless `complete`, each run may still add to them."""
-    check_shape(params)
-    kinds.of(target).check_params(target, params, complete=complete)
+def check(scheduler: Scheduler, *, complete: bool) -> None:
+    """Refuse params that this scheduler may not hold. Unless `complete`, each run may still add to them."""
+    params = {} if scheduler.params is None else scheduler.params
+    if "{{" in check_shape(params):
+        # The job's own rules apply to what it will receive, for which any slot will do.
+        previous = (lambda: SAMPLE_SLOT) if scheduler.schedule else None
+        context = Context(SAMPLE_SLOT, zones.zone("UTC"), scheduler.created_by_id, scheduler.pk or 1, previous)
+        params = _filled(params, context)
+    kinds.of(scheduler.target).check_params(scheduler.target, params, complete=complete)
 
 
-def render(text: str | None, scheduler: Any, slot: datetime) -> str:
-    """Params as JSON, with their templates filled in for this slot."""
-    return text or "{}"
+def render(text: str | None, scheduler: Any, slot: datetime, plan: Plan | None = None) -> str:
+    """Params as JSON, with their templates filled in for this slot. Raises TimingError."""
+    if not text or "{{" not in text:
+        return text if text and text != "null" else "{}"
+    return json_text(_filled(json.loads(text), context_of(scheduler, slot, plan)))
+
+
+def context_of(scheduler: Any, slot: datetime, plan: Plan | None = None) -> Context:
+    """What `timing.templates.render` needs to fill in a string for one of a scheduler's runs."""
+
+    def previous() -> datetime:
+        found = plan or planning.plan_of(scheduler)
+        # Its bounds are left out, so that the first run has a period to cover too.
+        return (found.expression and found.expression.last_before(slot, found.zone)) or slot
+
+    zone = plan.zone if plan else zones.zone(scheduler.timezone or TIMEZONE())
+    return Context(slot, zone, scheduler.created_by_id, scheduler.id, previous if scheduler.schedule else None)
+
+
+def _filled(value: Any, context: Context) -> Any:
+    if isinstance(value, str):
+        return templates.render(value, context)
+    if isinstance(value, dict):
+        return {_filled(key, context): _filled(item, context) for key, item in value.items()}
+    return [_filled(item, context) for item in value] if isinstance(value, list | tuple) else value

@@ -1,26 +1,36 @@
 """The firing loop: due rows become executions, and their cursors move on, in one transaction for each batch."""
 
+from collections import Counter
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from django.db.models import F, TextField
 from django.db.models.functions import Cast
 
-from schedulers import clock, database, params, planning, signals
-from schedulers.conf import TIMEZONE
+from schedulers import adoption, clock, database, isolation, params, planning, signals
+from schedulers.conf import Setting
+from schedulers.isolation import Schedulers
+from schedulers.journal import log
 from schedulers.lifecycle import admission, creation
 from schedulers.lifecycle.creation import NewRun
 from schedulers.loops import Loop
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.presence import Presence
-from schedulers.timing import expressions, slots, zones
+from schedulers.timing import plans, slots
+from schedulers.timing.plans import Plan
+
+#: Under `missed: all`, how many of the newest slots run after one outage.
+CATCH_UP_LIMIT = Setting("ONBEAT_CATCH_UP_LIMIT", 1000)
 
 BATCH = 1000
-INSTANT = timedelta(microseconds=1)
+# Rows that are catching up make many runs each. Past this many, the rest of a batch is left to the next.
+BATCH_RUNS = 5000
 COLUMNS = (
     *creation.SCHEDULER_COLUMNS,
-    *("schedule", "date_time", "timezone", "next_run_at", "planned_after", "problem", "unplanned", "params_text"),
+    *planning.SLOT_COLUMNS,
+    *planning.PLAN_COLUMNS,
+    *("status", "stay_alive", "stage", "jitter", "max_runs", "created_by_id", "unplanned", "params_text"),
 )
 
 
@@ -29,7 +39,11 @@ class Firing(Loop):
         self.presence = presence
 
     def tick(self, now: datetime) -> float:
-        slot, waiting = earliest()
+        try:
+            slot, waiting = earliest()
+        except isolation.UNREADABLE:
+            _drop_first_cursor()
+            return 0.005
         if waiting and waiting <= now:
             admission.release_due(now)
         fired = fire_batch(now) if slot and slot <= now else 0
@@ -56,66 +70,77 @@ def earliest() -> tuple[datetime | None, datetime | None]:
     return min(slot, default=None), min(waiting, default=None)
 
 
+def _drop_first_cursor() -> None:
+    """SQL has set it to something that is not a time. With no record of its plan, the sweep plans the row again."""
+    for pk in Scheduler.objects.exclude(next_run_at=None).order_by("next_run_at").values_list("pk", flat=True)[:1]:
+        log.error("[scheduler_id=%s] next_run_at is not a time, and is worked out again", pk)
+        Scheduler.objects.filter(pk=pk).update(next_run_at=None, planned_status=None)
+
+
 def fire_batch(now: datetime) -> int:
     """Returns how many due rows it dealt with."""
-    due = Scheduler.objects.filter(next_run_at__lte=now).annotate(params_text=Cast(F("params"), TextField()))
-    slots_due = cache(partial(_due, now=now))
-    with database.short_transaction():
-        locked = due.order_by("next_run_at").select_for_update(skip_locked=True)
-        rows = list(locked.values_list(*COLUMNS, named=True)[:BATCH])
-        if changed := [row.id for row in rows if row.unplanned]:
-            planning.adopt(list(Scheduler.objects.filter(pk__in=changed)), now - timedelta(seconds=1))
+    due = Scheduler.objects.filter(next_run_at__lte=now).order_by("next_run_at")
+    return isolation.contained(due, BATCH, partial(_fire, now=now, cap=max(CATCH_UP_LIMIT(), 1)))
 
-        runs: list[NewRun] = []
-        cursors, spent = [], []
-        for row in rows:
-            if row.unplanned:
-                continue
-            date_pending = row.date_time is not None and row.date_time >= row.next_run_at
-            following = [row.date_time] if date_pending and row.date_time > now else []
-            fired: tuple[datetime, ...] = ()
-            if row.schedule:
-                # When the cursor stands at the date, it is not itself a cron slot.
-                floor = max(row.planned_after, row.next_run_at - INSTANT) if row.next_run_at == row.date_time else None
-                found = slots_due(row.schedule, row.timezone, row.next_run_at, floor)
-                runs += _cron_runs(row, found)
-                following.append(found.next)
-                fired = found.run
-            if date_pending and row.date_time <= now:
-                if row.date_time not in fired:
-                    runs.append(_run(row, "date", row.date_time))
-                if not row.schedule:
-                    spent.append(row.id)
-            cursors.append(
-                {"id": row.id, "next_run_at": min(filter(None, following), default=None), "planned_after": now}
-            )
 
-        creation.create_slots(runs, now)
-        database.update_rows(Scheduler, cursors)
-        _disable(spent)
+def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
+    rows = list(locked.annotate(params_text=Cast("params", TextField())).values_list(*COLUMNS, named=True))
+    if changed := [row.id for row in rows if row.unplanned]:
+        adoption.adopt_rows(Scheduler.objects.filter(pk__in=database.numbers(changed)), now - timedelta(seconds=1))
+
+    planner, settle = planning.Planner(), cache(Plan.due)
+    runs: list[NewRun] = []
+    cursors: dict[int, dict[str, Any]] = {}
+    spent = []
+    for row in rows:
+        if row.unplanned or len(runs) >= BATCH_RUNS:
+            continue
+        cursor = cursors[row.id] = {"id": row.id, "next_run_at": None, "planned_after": now}
+        if not planning.is_active(row) or planning.runs_left(row) == 0:
+            continue
+        plan, late = planner.of(planning.timing_of(row)), plans.offset(row.id, row.jitter)
+        # Only a date or a calendar looks back past the cursor. Without them, more rows share one answer.
+        accounted = row.planned_after if plan.date or plan.calendar else row.next_run_at - late
+        due = settle(plan, row.next_run_at - late, accounted, now - late, row.missed, cap)
+        for gap in due.passed:
+            runs.append(planning.record(row, plan, gap))
+        for slot in due.run[: planning.runs_left(row)]:
+            runs.append(_run(row, plan, slot, late))
+        cursor.update(next_run_at=due.next and due.next + late, planned_after=now - late)
+        if due.spent:
+            spent.append(row.id)
+
+    superseded = creation.create_slots(runs, now)
+    _count_runs([row for row in rows if row.max_runs and row.id in cursors], runs, superseded, cursors)
+    database.update_rows(Scheduler, list(cursors.values()))
+    _disable(spent)
     return len(rows)
 
 
-def _due(schedule: str, timezone: str, cursor: datetime, floor: datetime | None, now: datetime) -> slots.Due:
-    expression, zone = expressions.parse(schedule), zones.zone(timezone or TIMEZONE())
-    first = expression.next_after(floor, zone) if floor else cursor
-    return slots.due(expression, zone, first, now) if first and first <= now else slots.Due((), None, first)
+_key = lru_cache(maxsize=1024)(slots.key)
 
 
-def _cron_runs(row: Any, found: slots.Due) -> list[NewRun]:
-    runs = []
-    if gap := found.missed:
-        missed = _run(row, "cron", gap.first)
-        missed.skip_reason = f"missed: {gap.count} slot(s) up to {gap.last.isoformat()} passed while no beat ran."
-        missed.slot_count = gap.count
-        runs.append(missed)
-    return runs + [_run(row, "cron", slot) for slot in found.run]
-
-
-def _run(row: Any, cause: str, slot: datetime) -> NewRun:
+def _run(row: Any, plan: Plan, slot: slots.Slot, late: timedelta) -> NewRun:
+    key = _key("date" if slot.cause == "date" else "cron", slot.at)
     if row.problem:
-        return NewRun(row, slots.key(cause, slot), cause, slot, "{}", skip_reason=f"invalid: {row.problem}")
-    return NewRun(row, slots.key(cause, slot), cause, slot, params.render(row.params_text, row, slot))
+        return NewRun(row, key, slot.cause, slot.at, "{}", skip_reason=f"invalid: {row.problem}")
+    text = params.render(row.params_text, row, slot.at, plan)
+    return NewRun(row, key, slot.cause, slot.at, text, due_at=slot.at + late)
+
+
+def _count_runs(limited: list[Any], runs: list[NewRun], superseded: list[int], cursors: dict[int, Any]) -> None:
+    """Count towards `max_runs`. A slot that is skipped, now or for a newer one, is no run."""
+    if not limited:
+        return
+    made = Counter(run.scheduler.id for run in runs if not run.skip_reason)
+    made.subtract(superseded)
+    counts = []
+    for row in limited:
+        count = max(row.run_count + made[row.id], 0)
+        counts.append({"id": row.id, "run_count": count})
+        if count >= row.max_runs:
+            cursors[row.id]["next_run_at"] = None
+    database.update_rows(Scheduler, counts)
 
 
 def _disable(ids: list[int]) -> None:

@@ -1,12 +1,13 @@
 """Finds the rows that plain SQL has written. The database keeps an index of them, so looking costs almost nothing."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
-from schedulers import database, planning
+from schedulers import adoption, database, isolation
 from schedulers.loops import Loop
 from schedulers.models import Scheduler
 
-BATCH = 500
+BATCH = 1000
 
 
 class Sweep(Loop):
@@ -17,10 +18,7 @@ class Sweep(Loop):
         # A row was written after the last sweep began, so a slot since then still counts.
         since = max(self._last or now, now - timedelta(minutes=1))
         while database.query(f"SELECT 1 FROM {database.table(Scheduler)} WHERE unplanned = 1 LIMIT 1"):
-            with database.short_transaction():
-                changed = Scheduler.objects.filter(unplanned=1).prefetch_related("report", "worker", "reminder")
-                locked = list(changed.select_for_update(skip_locked=True)[:BATCH])
-                planning.adopt(locked, since)
-            if len(locked) < BATCH:
+            changed = Scheduler.objects.filter(unplanned=1)
+            if isolation.contained(changed, BATCH, partial(adoption.adopt_rows, since=since)) < BATCH:
                 break
         self._last = now

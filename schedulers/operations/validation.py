@@ -1,7 +1,7 @@
 """Turning given fields into a scheduler that is fit to be stored."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -10,10 +10,12 @@ from django.db import models
 
 from schedulers import params, planning
 from schedulers.errors import invalid
+from schedulers.lifecycle.creation import NewRun
 from schedulers.models import Calendar, ConcurrencyLimit, Reminder, Report, Scheduler, Worker
 from schedulers.operations.fields import ATTRIBUTES
 from schedulers.operations.parsing import timing_errors
-from schedulers.timing import zones
+from schedulers.timing import expressions, forms, zones
+from schedulers.timing.plans import GRACE
 
 TARGET_FIELDS = ("report_id", "worker_id", "reminder_id")
 TIME_FIELDS = ("date_time", "start_at", "end_at", "paused_until")
@@ -31,6 +33,7 @@ class Validator:
 
     def __init__(self, now: datetime, batch: Sequence[dict[str, Any]]) -> None:
         self.now = now
+        self.planner = planning.Planner()
         self.found: dict[str, dict[Any, Any]] = {}
         for field, model in REFERENCES.items():
             self.found[field] = model._default_manager.in_bulk({given[field] for given in batch if given.get(field)})
@@ -43,9 +46,12 @@ class Validator:
             if name
         }
 
-    def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
-        """Set the fields on `scheduler`, check the result and plan it. Nothing is stored."""
-        date_before = scheduler.date_time
+    def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> list[NewRun]:
+        """Set the fields on `scheduler`, check the result and plan it. Nothing is stored.
+
+        Returns the records of the slots that its old plan still owed.
+        """
+        date_before, schedule_before, form_before = scheduler.date_time, scheduler.schedule, scheduler.every
         self._assign(scheduler, given)
         if given.get("name"):
             self._check_name(scheduler, given["name"])
@@ -55,20 +61,42 @@ class Validator:
             raise ValidationError({field: [cause] for field in targets or TARGET_FIELDS})
 
         with timing_errors():
+            _reconcile(scheduler, given, schedule_before, form_before)
             zone = zones.zone(scheduler.zone_name)
             scheduler.timezone = scheduler.timezone and zone.key
             for field in TIME_FIELDS:
                 if given.get(field):
                     setattr(scheduler, field, zones.moment(given[field], zone))
-            date = scheduler.date_time
-            if date and date != date_before and date < self.now - timedelta(minutes=1):
-                raise invalid("date_time", f"{date.astimezone(zone).isoformat()} is in the past.")
-            timed = bool(scheduler.schedule or date)
+            timed = bool(scheduler.schedule or scheduler.date_time)
             if scheduler.stay_alive and (timed or not scheduler.worker_id):
                 raise invalid("stay_alive", "An always-on scheduler runs a worker, and has no schedule or date.")
-            params.check(scheduler.target, scheduler.params or {}, complete=timed or scheduler.stay_alive)
-            planning.plan(scheduler, self.now)
+            self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
+            params.check(scheduler, complete=timed or scheduler.stay_alive)
+            owed = self.planner.owed(scheduler, self.now)
+            self.planner.move_cursor(scheduler, self.now)
+        planning.note_planned(scheduler)
         scheduler.problem = ""
+        return owed
+
+    def _check_times(self, scheduler: Scheduler, new_date: bool, new_schedule: bool) -> None:
+        """What has merely run its course can still be edited."""
+        plan = self.planner.of(planning.timing_of(scheduler))
+        if scheduler.start_at and scheduler.end_at and scheduler.end_at < scheduler.start_at:
+            raise invalid("end_at", "Must not be before start_at.")
+        if new_date and (date := scheduler.date_time):
+            if date < self.now - GRACE:
+                raise invalid("date_time", f"{date.astimezone(plan.zone).isoformat()} is in the past.")
+            if not plan.date:
+                raise invalid("date_time", "It would never fire: start_at, end_at or paused_until rules it out.")
+        if not scheduler.schedule or not plan.expression:
+            return
+        if new_schedule and not expressions.parse(scheduler.schedule).next_after(self.now, plan.zone):
+            raise invalid("schedule", "It will never fire from now on.")
+        dropping = plan.dropped and plan.dropped.next_after(self.now, plan.zone)
+        if dropping and not plan.expression.next_after(self.now, plan.zone):
+            raise invalid("calendar_id", "The calendar is closed on every day of this schedule.")
+        if scheduler.pk is None and scheduler.end_at and not plan.next_after(self.now - GRACE):
+            raise invalid("end_at", "It would never fire: no slot comes before this.")
 
     def _assign(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
         for field, value in given.items():
@@ -99,3 +127,18 @@ class Validator:
         identity = scheduler.pk or -id(scheduler)
         if self.names.setdefault(name.casefold(), identity) != identity:
             raise invalid("name", f"A scheduler named {name!r} already exists.")
+
+
+def _reconcile(scheduler: Scheduler, given: dict[str, Any], schedule_before: str | None, form_before: Any) -> None:
+    """`schedule` and `every` say one thing. Whichever was just set decides, and the other follows."""
+    typed = scheduler.schedule if "schedule" in given else None
+    if given.get("every") is not None:
+        expression = forms.read(given["every"]).expression
+        if typed in (None, expression, schedule_before):
+            scheduler.schedule = expression
+        elif given["every"] != form_before:
+            raise invalid("every", "Give either schedule or every, not both.")
+    elif "every" in given and "schedule" not in given and forms.holding(form_before, schedule_before):
+        scheduler.schedule = None
+    if not forms.holding(scheduler.every, scheduler.schedule):
+        scheduler.every = None

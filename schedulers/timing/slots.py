@@ -1,34 +1,32 @@
-"""Which slots are due, and which of those run."""
+"""What a plan says about the slots that have come: which run, and which are passed over."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from zoneinfo import ZoneInfo
-
-from schedulers.timing.expressions import Expression
+from typing import Literal, NamedTuple
 
 
-@dataclass(frozen=True)
-class Gap:
-    """Consecutive slots that were passed over."""
+class Slot(NamedTuple):
+    at: datetime
+    cause: Literal["cron", "catch-up", "date"]
+
+
+class Gap(NamedTuple):
+    """Slots that do not run, and are recorded as one row."""
 
     first: datetime
     last: datetime
-    count: int
+    size: int
+    reason: Literal["missed", "closed"] = "missed"
+    cause: Literal["cron", "date"] = "cron"
 
 
-@dataclass(frozen=True)
-class Due:
-    run: tuple[datetime, ...]
-    missed: Gap | None
+class Due(NamedTuple):
+    #: Oldest first.
+    run: tuple[Slot, ...]
+    passed: tuple[Gap, ...]
+    #: Where the cursor goes.
     next: datetime | None
-
-
-def due(expression: Expression, zone: ZoneInfo, first: datetime, now: datetime) -> Due:
-    """Of the slots from `first` up to `now`, the newest runs."""
-    newest, before, count = first, first, 0
-    while (following := expression.next_after(newest, zone)) and following <= now:
-        before, newest, count = newest, following, count + 1
-    return Due((newest,), Gap(first, before, count) if count else None, following)
+    #: The one-time date has come, and there is nothing else to wait for.
+    spent: bool = False
 
 
 def key(prefix: str, slot: datetime) -> str:
