@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from schedulers.beat.leadership import Leadership, WhileLeading
 from schedulers.beat.recovery import Admitter, Reaper, Ringer
+from schedulers.beat.replanner import Replanner
 from schedulers.beat.sweep import Sweep
 from schedulers.beat.tallier import Tallier
 from schedulers.loops import Loop
@@ -12,6 +13,7 @@ from schedulers.presence import Presence
 #: `workers` adds its own to these at start-up.
 every_beat: list[Callable[[], Loop]] = [
     Sweep,
+    Replanner,
     Ringer,
 ]
 leader_only: list[Callable[[], Loop]] = [

@@ -29,11 +29,16 @@ def cancel(chosen: Executions, reason: str, now: datetime) -> list[int]:
     return [row.pk for row in rows]
 
 
-def supersede(scheduler_ids: Collection[int], now: datetime) -> None:
-    """Skip these schedulers' cron slots that never started. One that is being claimed counts as started."""
+def supersede(scheduler_ids: Collection[int], now: datetime) -> list[int]:
+    """Skip these schedulers' cron slots that never started, and return the scheduler of each.
+
+    One that is being claimed counts as started.
+    """
     unstarted = executions.filter(scheduler_id__in=scheduler_ids, cause="cron", attempt=0, phase__in=WAITING)
     reason = "missed: it had not started when the next slot came."
-    _end(_lock(unstarted, skip_locked=True), now, state="skipped", skip_reason=reason)
+    rows = _lock(unstarted, skip_locked=True)
+    _end(rows, now, state="skipped", skip_reason=reason)
+    return [row.scheduler_id for row in rows]
 
 
 def requeue(changes: dict[int, dict[str, Any]], now: datetime) -> list[int]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from django.db.models import Q
+
 from schedulers import database, doorbell, journal
 from schedulers.lifecycle import admission, control
 from schedulers.models import SchedulerExecution
@@ -42,13 +44,20 @@ def create(runs: Sequence[NewRun], now: datetime) -> None:
     _insert(runs, now, free=set())
 
 
-def create_slots(runs: Sequence[NewRun], now: datetime) -> None:
-    """Make runs under each scheduler's overlap policy. The caller holds the locks of the schedulers' rows."""
+def create_slots(runs: Sequence[NewRun], now: datetime) -> list[int]:
+    """Make runs under each scheduler's overlap policy. The caller holds the locks of the schedulers' rows.
+
+    Returns the scheduler of each earlier slot that gave up its place.
+    """
+    superseded = []
     ids = {run.scheduler.id for run in runs if not run.skip_reason}
     if busy := admission.busy(ids):
         contested = [run for run in runs if run.scheduler.id in busy and run.cause == "cron" and not run.skip_reason]
-        busy = _settle_overlap(_not_yet_made(contested), busy, now)
+        contested = _not_yet_made(contested)
+        superseded = control.supersede({run.scheduler.id for run in contested if run.scheduler.missed == "latest"}, now)
+        busy = _settle_overlap(contested, busy, now)
     _insert(runs, now, free=ids - busy)
+    return superseded
 
 
 def _not_yet_made(runs: list[NewRun]) -> list[NewRun]:
@@ -62,9 +71,10 @@ def _not_yet_made(runs: list[NewRun]) -> list[NewRun]:
 
 def _settle_overlap(runs: list[NewRun], busy: set[int], now: datetime) -> set[int]:
     """Clear the way for these slots, or mark them as skipped. Returns the schedulers that are still busy."""
-    control.supersede({run.scheduler.id for run in runs if run.scheduler.missed == "latest"}, now)
     if replacing := {run.scheduler.id for run in runs if run.scheduler.overlap == "replace"}:
-        earlier = SchedulerExecution.objects.filter(scheduler_id__in=replacing).exclude(phase="later")
+        # Runs that wait their turn keep it, and those for past slots, which no new slot can stand in for, finish.
+        replaced = Q(cause=Cause.CRON) | Q(attempt__gt=0) & ~Q(cause__in=[Cause.CATCH_UP, Cause.BACKFILL])
+        earlier = SchedulerExecution.objects.filter(replaced, scheduler_id__in=replacing).exclude(phase="later")
         control.cancel(earlier, "Replaced by a newer slot.", now)
     busy = admission.busy(busy)
     for run in runs:

@@ -21,7 +21,68 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=200, unique=True)),
-                ("closed_dates", schedulers.models.columns.JSONText(blank=True, db_default=[], default=list)),
+                (
+                    "country",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="Closed on this country's public holidays: an ISO code such as US or DE.",
+                        max_length=30,
+                    ),
+                ),
+                (
+                    "subdivision",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="And on those of this state or region of it, such as CA or BY.",
+                        max_length=30,
+                    ),
+                ),
+                (
+                    "market",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="Closed on this market's holidays, such as NYSE or ECB.",
+                        max_length=30,
+                    ),
+                ),
+                (
+                    "weekend",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        help_text='Such as ["friday", "saturday"], or [] for none. Left empty: the country\'s, or Saturday and Sunday.',
+                        null=True,
+                    ),
+                ),
+                (
+                    "closed_dates",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        db_default=[],
+                        default=list,
+                        help_text='A date, a day of every year or a range: ["2030-05-02", "12-24", "2030-08-01/2030-08-14"].',
+                    ),
+                ),
+                (
+                    "open_dates",
+                    schedulers.models.columns.JSONText(
+                        blank=True,
+                        db_default=[],
+                        default=list,
+                        help_text="Open on these, even at a weekend or on a holiday.",
+                    ),
+                ),
+                (
+                    "planned",
+                    schedulers.models.columns.JSONText(
+                        editable=False, help_text="The rules that its schedulers were last planned by.", null=True
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(

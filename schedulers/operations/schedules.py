@@ -8,9 +8,9 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from schedulers import clock, database, planning, signals
+from schedulers import adoption, clock, database, planning, signals
 from schedulers.errors import Conflict, NotFound
-from schedulers.lifecycle import control
+from schedulers.lifecycle import control, creation
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.operations import audit, parsing, triggers
 from schedulers.operations.audit import PYTHON, Actor
@@ -67,6 +67,7 @@ def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> li
             checker.apply(scheduler, given)
     with _storing():
         database.create_all(made)
+        planning.stagger(made)
         conditions.create(made, now)
         audit.record(by, "create", "scheduler", [(s.pk, None, given) for s, given in zip(made, batch, strict=True)])
     return made
@@ -85,9 +86,10 @@ def update(
         if given == {"status": False}:
             # Even a row that is not valid can be paused.
             scheduler.status = False
-            planning.adopt([scheduler], clock.now())
+            adoption.adopt([scheduler], clock.now())
         else:
-            Validator(clock.now(), [given]).apply(scheduler, given)
+            now = clock.now()
+            creation.create(Validator(now, [given]).apply(scheduler, given), now)
             triggers.TriggerChecker([given]).apply(scheduler, given)
         change = audit.difference(scheduler.pk, before, values_of(scheduler))
         changed = change[2] or {}
