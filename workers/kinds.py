@@ -3,8 +3,10 @@
 from typing import Any, Protocol
 
 from schedulers import kinds
+from workers.delivery.reminders import ReminderKind
 from workers.jobs.job import Job, Preparation
 from workers.jobs.kind import WorkerKind
+from workers.reports.kind import ReportKind
 
 
 class Kind(kinds.Kind, Protocol):
@@ -16,5 +18,7 @@ class Kind(kinds.Kind, Protocol):
 
 
 KINDS: dict[str, Kind] = {
+    "report": ReportKind(),
     "worker": WorkerKind(),
+    "reminder": ReminderKind(),
 }

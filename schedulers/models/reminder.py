@@ -7,8 +7,10 @@ class Reminder(models.Model):
     kind = "reminder"
 
     name = models.CharField(max_length=200, unique=True)
-    subject = models.CharField(max_length=255, blank=True, default="", db_default="")
-    message = models.TextField(blank=True, default="", db_default="")
+    subject = models.CharField(max_length=255, blank=True, default="", db_default="", help_text="The name, if empty.")
+    message = models.TextField(
+        blank=True, default="", db_default="", help_text="Plain text. A scheduler may give its own in params."
+    )
 
     class Meta:
         db_table = "Reminder"

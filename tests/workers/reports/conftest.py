@@ -1,0 +1,1 @@
+from tests.support.reports import people, send, smtp  # noqa: F401

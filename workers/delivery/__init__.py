@@ -1,0 +1,1 @@
+"""Getting a message to people: by mail, in their inbox, or on a channel."""

@@ -1,0 +1,37 @@
+"""Users' inboxes."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+
+from schedulers import clock
+from schedulers.database import storable
+from workers.delivery.message import Message
+from workers.models import Edition, Notification
+
+LONGEST_TEXT = 100_000
+
+
+def put(user: Any, message: Message, edition: Edition | None = None) -> Notification:
+    """The item links to the message's first link, and offers the edition's files."""
+    return Notification.objects.create(
+        user=user,
+        edition=edition,
+        subject=message.subject_line,
+        message=storable(message.text, LONGEST_TEXT),
+        figures=message.figures,
+        url=message.links[0]["url"] if message.links else "",
+    )
+
+
+def of(user: Any) -> QuerySet[Notification]:
+    return (
+        Notification.objects.filter(user=user)
+        .order_by("-pk")
+        .select_related("edition")
+        .prefetch_related("edition__files")
+    )
+
+
+def mark_read(chosen: QuerySet[Notification]) -> int:
+    return chosen.filter(read_at=None).update(read_at=clock.now())

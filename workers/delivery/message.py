@@ -1,0 +1,50 @@
+"""A message, whatever the medium, and the ways in which sending one fails."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from schedulers.database import storable
+
+LONGEST_SUBJECT = 255
+
+
+@dataclass(frozen=True)
+class Message:
+    """Every part is plain text, and each medium shows it as such."""
+
+    subject: str
+    text: str = ""
+    #: The subject, if empty.
+    title: str = ""
+    subtitle: str = ""
+    #: Each has a label, a value and a note.
+    figures: list[dict[str, str]] = field(default_factory=list)
+    #: The start of a table: its title, its rows of (text, alignment) with the header first, and a line on the rest.
+    excerpt: dict[str, Any] | None = None
+    #: Each has a label and a url.
+    links: list[dict[str, str]] = field(default_factory=list)
+    #: Small print, below the links.
+    note: str = ""
+    footer: str = ""
+
+    @property
+    def subject_line(self) -> str:
+        return storable(" ".join(self.subject.split()), LONGEST_SUBJECT)
+
+    def as_text(self) -> str:
+        """All but the title and the footer."""
+        figures = [f"{f['label']}: {f['value']}" + (f" ({f['note']})" if f.get("note") else "") for f in self.figures]
+        links = [f"{link['label']}: {link['url']}" for link in self.links]
+        return "\n\n".join(filter(None, [self.subtitle, self.text, "\n".join(figures), "\n".join(links), self.note]))
+
+
+class Refused(Exception):
+    """The message was not taken. The words are the server's, and hold no secret."""
+
+    def __init__(self, words: str, *, permanent: bool = False) -> None:
+        super().__init__(storable(" ".join(words.split()), 1000))
+        self.permanent = permanent
+
+
+class TooLarge(Refused):
+    """The mail server would take a smaller message."""

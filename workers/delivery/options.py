@@ -1,0 +1,138 @@
+"""The parts of `params` that say who is served, how, and with which files."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from schedulers import limits
+from schedulers.errors import invalid
+from schedulers.operations import parsing
+from schedulers.operations.parsing import Fields, Text
+
+FORMAT_NAMES = {"pdf": "pdf", "excel": "xlsx", "xlsx": "xlsx", "csv": "csv", "json": "json"}
+
+
+def _listed(value: Any) -> Any:
+    """One value may stand for a list of one."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _key(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | str) or not str(value).strip():
+        raise ValueError("Must be a number or text")
+    return str(value).strip()
+
+
+def _address(text: str) -> str:
+    try:
+        validate_email(text.strip())
+    except ValidationError:
+        raise ValueError(f"{text!r} is not a mail address") from None
+    return text.strip()
+
+
+def _key_or_address(text: str) -> str:
+    return _address(text) if "@" in text else text
+
+
+def _formats(value: Any) -> list[str]:
+    names = [name.strip() for item in _listed(value) for name in str(item).split(",") if name.strip()]
+    for name in names:
+        if name.lower() not in FORMAT_NAMES:
+            raise ValueError(f"{name!r} is not a format; use PDF, Excel, CSV or JSON")
+    return list(dict.fromkeys(FORMAT_NAMES[name.lower()] for name in names)) or ["csv"]
+
+
+def _file_type(text: str) -> str:
+    if text.strip().lower() not in ("attachment", "direct"):
+        raise ValueError("Must be Attachment or Direct")
+    return text.strip().lower()
+
+
+T = TypeVar("T")
+Many = Annotated[list[T], Field(max_length=limits.LIST_ITEMS), BeforeValidator(_listed)]
+#: An id as text, because a host project's users may have keys of any type.
+Key = Annotated[Text, BeforeValidator(_key)]
+#: File extensions.
+Formats = Annotated[list[str], BeforeValidator(_formats)]
+
+
+class DeliverTo(Fields):
+    user_id: Many[Key] = []
+    group_id: Many[Key] = []
+    email: Many[Annotated[Text, AfterValidator(_address)]] = []
+
+
+class DeliveryOptions(Fields):
+    email: bool = True
+    web_notification: bool = False
+    #: Accepted for the sake of existing definitions. It changes nothing.
+    instant: bool = False
+    only_with_rows: bool = False
+    deliver_to: DeliverTo = Field(default_factory=DeliverTo)
+    #: Names or ids.
+    channels: Many[Key] = []
+
+
+class FileOptions(Fields):
+    type: Annotated[str, AfterValidator(_file_type)] = "attachment"
+    format: Formats = ["csv"]
+    filename: Text = ""
+
+
+class OutputOptions(Fields):
+    file: FileOptions = Field(default_factory=FileOptions)
+
+
+class Interface(Fields):
+    delivery: DeliveryOptions = Field(default_factory=DeliveryOptions)
+    output: OutputOptions = Field(default_factory=OutputOptions)
+
+
+class Options(Fields):
+    """Other top-level keys are the controller's own business."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    options_interface: Interface = Field(default_factory=Interface)
+    #: Users' ids and addresses.
+    recipients: Many[Annotated[Key, AfterValidator(_key_or_address)]] = []
+    subject: Text = ""
+    message: Text = ""
+
+    @property
+    def delivery(self) -> DeliveryOptions:
+        return self.options_interface.delivery
+
+    @property
+    def file(self) -> FileOptions:
+        return self.options_interface.output.file
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def read(kind: type[OptionsT], params: Mapping[str, Any]) -> OptionsT:
+    """A null counts as not given. Errors are under `params`, with the path to the key at fault."""
+    try:
+        return parsing.parse(kind, _without_nulls(params, depth=4))
+    except ValidationError as error:
+        causes = [
+            f"{key}{'.' if ': ' in cause and ' ' not in cause.partition(': ')[0] else ': '}{cause}"
+            for key, causes in error.message_dict.items()
+            for cause in causes
+        ]
+        raise invalid("params", " ".join(causes[:10])) from None
+
+
+def _without_nulls(value: Any, depth: int) -> Any:
+    if not depth or not isinstance(value, Mapping):
+        return value
+    return {
+        key: item if key == "report_params" else _without_nulls(item, depth - 1)
+        for key, item in value.items()
+        if item is not None
+    }

@@ -1,0 +1,25 @@
+"""The mail backend of an installation that has no mail server."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+from django.core.mail.backends import filebased
+
+from schedulers import clock
+
+
+class EmailBackend(filebased.EmailBackend):
+    """Saves each message in EMAIL_FILE_PATH as an .eml file, which any mail program opens."""
+
+    file_path: str
+
+    def send_messages(self, email_messages: Any) -> int:
+        for message in email_messages:
+            name = f"{clock.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.eml"
+            Path(self.file_path, name).write_bytes(message.message().as_bytes(linesep=os.linesep))
+        return len(email_messages)
+
+    def open(self) -> bool:
+        return False

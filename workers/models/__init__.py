@@ -1,0 +1,6 @@
+from workers.models.channel import Channel
+from workers.models.delivery import Delivery
+from workers.models.edition import Edition, ReportFile
+from workers.models.notification import Notification
+
+__all__ = ["Channel", "Delivery", "Edition", "Notification", "ReportFile"]

@@ -1,0 +1,27 @@
+from django.conf import settings
+from django.db import models
+
+from schedulers import clock
+from schedulers.models.columns import JSONText
+from workers.models.edition import Edition
+
+
+class Notification(models.Model):
+    """An item in a user's inbox."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
+    edition = models.ForeignKey(Edition, models.CASCADE, null=True, related_name="+")
+    subject = models.CharField(max_length=255)
+    message = models.TextField(blank=True)
+    figures = JSONText(default=list)
+    url = models.TextField(blank=True, help_text="Where to read more.")
+    created_at = models.DateTimeField(default=clock.now, db_index=True)
+    read_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        # A user's inbox.
+        indexes = [models.Index(fields=["user", "id"], name="notification_inbox")]
+
+    def __str__(self) -> str:
+        return self.subject

@@ -1,0 +1,74 @@
+"""One attempt at a report: build it, unless an earlier attempt has, and deliver it."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from schedulers.conf import TIMEZONE
+from schedulers.errors import sentence
+from schedulers.models import Report, Scheduler
+from schedulers.timing import zones
+from workers.delivery import files
+from workers.delivery.dispatch import Dispatch
+from workers.delivery.message import Message
+from workers.jobs.job import Job, JobFailed
+from workers.models import Edition
+from workers.reports import building, options
+from workers.reports.options import ReportOptions
+
+
+def run(report: Report, job: Job[Any]) -> dict[str, Any] | None:
+    try:
+        chosen = options.read(report, job.params)
+    except ValidationError as error:
+        raise JobFailed(sentence(error), permanent=True) from None
+    fingerprint = _fingerprint(job.params, chosen)
+    if edition := _built_before(job, fingerprint):
+        job.log.info("Sending the files that an earlier attempt built.")
+    else:
+        zone = Scheduler.objects.filter(pk=job.scheduler_id).values_list("timezone", flat=True).first() or TIMEZONE()
+        with tempfile.TemporaryDirectory(prefix="onbeat-report-") as folder:
+            content = building.build(report, job, chosen, zones.zone(zone), Path(folder))
+            if content is None:
+                job.log.info("The controller has nothing to deliver.")
+                return None
+            if content.empty and chosen.delivery.only_with_rows:
+                job.log.info("Not sent: there are no rows, and only_with_rows is set.")
+                return {"rows": 0, "files": [], "sent": 0}
+            edition = _store(content, job, chosen, fingerprint, Path(folder))
+    counts = Dispatch(job, chosen, Message(**edition.content["message"]), edition).run()
+    return {"rows": edition.content["rows"], "files": edition.content["files"], **counts}
+
+
+def _fingerprint(params: dict[str, Any], chosen: ReportOptions) -> str:
+    """A retry with other recipients keeps its files; one with other report_params or formats does not."""
+    own = {key: value for key, value in params.items() if key not in ("options_interface", "recipients")}
+    decisive = json.dumps([own, chosen.file.format, chosen.file.filename], sort_keys=True)
+    return hashlib.sha256(decisive.encode()).hexdigest()
+
+
+def _built_before(job: Job[Any], fingerprint: str) -> Edition | None:
+    editions = Edition.objects.filter(execution_id=job.id)
+    editions.filter(content__isnull=True).delete()
+    edition = editions.filter(fingerprint=fingerprint).last()
+    if edition is None:
+        return None
+    kept = [file.name for file in edition.files.all() if files.storage().exists(file.path)]
+    return edition if kept == edition.content["files"] else None
+
+
+def _store(content: Any, job: Job[Any], chosen: ReportOptions, fingerprint: str, folder: Path) -> Edition:
+    written: dict[str, Path] = {}
+    for extension in chosen.file.format:
+        written |= building.write(content, chosen, extension, folder)
+    edition = Edition.objects.create(execution_id=job.id, fingerprint=fingerprint)
+    for name, path in written.items():
+        job.log.info("Stored %s, %d bytes.", name, files.store(edition, name, path).size)
+    edition.content = {"message": asdict(building.message(content, chosen)), "rows": content.rows, "files": [*written]}
+    edition.save(update_fields=["content"])
+    return edition
