@@ -78,7 +78,7 @@ MEDIA_ROOT = ONBEAT_HOME / "files"
 if os.environ.get("EMAIL_URL"):
     globals().update(env.email_url("EMAIL_URL"))
 else:
-    EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
+    EMAIL_BACKEND = "workers.delivery.saved.EmailBackend"
     EMAIL_FILE_PATH = ONBEAT_HOME / "mail"
 EMAIL_TIMEOUT = 30
 DEFAULT_FROM_EMAIL = os.environ.get("DEFAULT_FROM_EMAIL") or f"onbeat@{_host if _host[-1].isalpha() else 'localhost'}"

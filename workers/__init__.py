@@ -2,5 +2,18 @@
 
 from workers.jobs.handlers import handler
 from workers.jobs.job import Job, PermanentError
+from workers.reports.controllers import ReportController
+from workers.reports.document import Chart, Column, Document, Figure, Table, Text
 
-__all__ = ["Job", "PermanentError", "handler"]
+__all__ = [
+    "Chart",
+    "Column",
+    "Document",
+    "Figure",
+    "Job",
+    "PermanentError",
+    "ReportController",
+    "Table",
+    "Text",
+    "handler",
+]

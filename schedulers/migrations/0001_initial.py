@@ -94,6 +94,36 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="DataSource",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200, unique=True)),
+                (
+                    "url",
+                    models.CharField(
+                        help_text="postgres://user:password@host/name, mysql://… or sqlite:////path/to/file. It is never shown again.",
+                        max_length=2000,
+                        verbose_name="URL",
+                    ),
+                ),
+                (
+                    "time_limit",
+                    models.FloatField(
+                        db_default=60.0,
+                        default=60.0,
+                        help_text="Seconds that a query may take.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0.1),
+                            django.core.validators.MaxValueValidator(86400),
+                        ],
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "DataSource",
+            },
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -404,8 +434,21 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=200, unique=True)),
-                ("subject", models.CharField(blank=True, db_default="", default="", max_length=255)),
-                ("message", models.TextField(blank=True, db_default="", default="")),
+                (
+                    "subject",
+                    models.CharField(
+                        blank=True, db_default="", default="", help_text="The name, if empty.", max_length=255
+                    ),
+                ),
+                (
+                    "message",
+                    models.TextField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="Plain text. A scheduler may give its own in params.",
+                    ),
+                ),
             ],
             options={
                 "db_table": "Reminder",
@@ -415,8 +458,37 @@ class Migration(migrations.Migration):
             name="Report",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=200, unique=True)),
-                ("controller", models.CharField(blank=True, db_default="", default="", max_length=200)),
+                ("name", models.CharField(help_text="The title that recipients see.", max_length=200, unique=True)),
+                (
+                    "controller",
+                    models.CharField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="The name of a ReportController class.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "query",
+                    models.TextField(
+                        blank=True,
+                        db_default="",
+                        default="",
+                        help_text="One SELECT, in place of a controller. :name stands for that entry of report_params.",
+                    ),
+                ),
+                (
+                    "data_source",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Where the query runs.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="reports",
+                        to="schedulers.datasource",
+                    ),
+                ),
             ],
             options={
                 "db_table": "Report",

@@ -2,6 +2,7 @@ from schedulers.models.access import ApiToken, LoginAttempt
 from schedulers.models.attempt import Attempt, LogChunk
 from schedulers.models.audit import AuditEntry
 from schedulers.models.calendar import Calendar
+from schedulers.models.data_source import DataSource
 from schedulers.models.event import Event
 from schedulers.models.execution import SchedulerExecution
 from schedulers.models.installation import Installation
@@ -27,6 +28,7 @@ __all__ = [
     "AuditEntry",
     "Calendar",
     "ConcurrencyLimit",
+    "DataSource",
     "Event",
     "Gate",
     "HeldCause",
