@@ -135,7 +135,7 @@ class Migration(migrations.Migration):
                 ("sent_by", models.CharField(max_length=255)),
             ],
             options={
-                "default_permissions": ("add", "view"),
+                "default_permissions": ("view",),
             },
         ),
         migrations.CreateModel(
@@ -1257,6 +1257,10 @@ class Migration(migrations.Migration):
                 (
                     "covered_by",
                     models.TextField(help_text="The cause that fired in it. Empty if only the deadline has."),
+                ),
+                (
+                    "awaits_latecomer",
+                    models.BooleanField(default=False, help_text="The deadline fired, and no file or event since."),
                 ),
                 (
                     "scheduler",

@@ -6,6 +6,8 @@ from schedulers.models.columns import JSONText
 class Event(models.Model):
     """A named event that was posted or sent from Python."""
 
+    secret_fields = ("identity",)
+
     name = models.CharField(max_length=200, db_index=True)
     payload = JSONText(null=True)
     idempotency_key = models.CharField(max_length=200, null=True)
@@ -15,7 +17,7 @@ class Event(models.Model):
     sent_by = models.CharField(max_length=255)
 
     class Meta:
-        default_permissions = ("add", "view")
+        default_permissions = ("view",)
 
     def __str__(self) -> str:
         return self.name

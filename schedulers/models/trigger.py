@@ -79,6 +79,7 @@ class Period(models.Model):
     scheduler = models.ForeignKey(Scheduler, models.CASCADE, db_constraint=False, db_index=False, related_name="+")
     deadline = models.DateTimeField()
     covered_by = models.TextField(help_text="The cause that fired in it. Empty if only the deadline has.")
+    awaits_latecomer = models.BooleanField(default=False, help_text="The deadline fired, and no file or event since.")
 
     class Meta:
         default_permissions = ()

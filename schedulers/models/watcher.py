@@ -14,6 +14,8 @@ class Watcher(models.Model):
         FILE = "file", "Files"
         ADOBE_FEED = "adobe_feed", "Adobe Analytics feed"
 
+    secret_fields = ("claim", "quiet_listing")
+
     name = models.CharField(max_length=200, unique=True)
     kind = models.CharField(max_length=12, choices=Kind, default="file")
     location = models.CharField(
@@ -76,6 +78,8 @@ class WatchedFile(models.Model):
         EXISTING = "existing", "Already there"
         WAITING = "waiting", "Not complete yet"
         FIRED = "fired", "Fired"
+
+    secret_fields = ("name_digest", "rejected")
 
     watcher = models.ForeignKey(Watcher, models.CASCADE, db_index=False, related_name="files")
     name = models.TextField(help_text="Its path below the location.")

@@ -3,7 +3,7 @@
     arrivals    what has happened, and the topics that conditions listen to
     followers   finished runs and steps become arrivals
     watching    complete files and feeds become arrivals
-    timers      the slots of time conditions
+    slots       time conditions that are due become arrivals; `timers` is their chore
     gates       locks the listeners, applies `all_of` or `any_of`, and makes the runs
     graph       who depends on whom
     state       which conditions are met, and which are awaited

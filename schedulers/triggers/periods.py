@@ -8,6 +8,7 @@ from typing import Any
 
 from schedulers.conf import TIMEZONE
 from schedulers.timing import expressions, zones
+from schedulers.timing.series import INSTANT
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Periods:
                 # Before the first slot, or after the last, there is no gap to measure.
                 return None
             # One that arrives on a slot is still there at the next.
-            ends.append(max(arrived_at + (end - start), end + timedelta(microseconds=1)))
+            ends.append(max(arrived_at + (end - start), end + INSTANT))
         return max(ends, default=None)
 
 
@@ -56,4 +57,4 @@ def _after(schedule: str, zone_name: str, moment: datetime) -> datetime | None:
 
 @lru_cache(maxsize=1024)
 def _latest(schedule: str, zone_name: str, moment: datetime) -> datetime | None:
-    return expressions.parse(schedule).last_before(moment + timedelta(microseconds=1), zones.zone(zone_name))
+    return expressions.parse(schedule).last_before(moment + INSTANT, zones.zone(zone_name))

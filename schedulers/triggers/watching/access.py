@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.db import Error as DatabaseFailure
 
 #: The extra that each protocol needs, if any.
 PROTOCOLS = {"file": "", "s3": "s3", "gs": "gcs", "gcs": "gcs", "sftp": "sftp", "ftp": ""}
@@ -44,7 +45,7 @@ def connect(location: str, credentials_name: str) -> Iterator[tuple[Any, str]]:
     try:
         with _filesystem(protocol, location, options) as filesystem:
             yield filesystem, filesystem._strip_protocol(location).rstrip("/")
-    except LocationError:
+    except (LocationError, DatabaseFailure):
         raise
     except ImportError as error:
         raise LocationError(f"{protocol}:// needs an extra: pip install 'onbeat[{PROTOCOLS[protocol]}]'") from error

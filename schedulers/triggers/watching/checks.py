@@ -3,11 +3,12 @@
 import re
 from urllib.parse import urlsplit
 
+from schedulers import clock
 from schedulers.errors import invalid
 from schedulers.models import Watcher
 from schedulers.timing import zones
 from schedulers.timing.errors import TimingError
-from schedulers.triggers.watching import access
+from schedulers.triggers.watching import access, patterns
 
 
 def check(watcher: Watcher) -> None:
@@ -53,7 +54,10 @@ def _check_location(location: str) -> None:
 
 
 def _check_pattern(watcher: Watcher) -> None:
-    parts = watcher.pattern.split("/")
+    try:
+        parts = patterns.filled(watcher, clock.now()).split("/")
+    except TimingError as error:
+        raise invalid("pattern", str(error)) from None
     if {"", ".", ".."} & set(parts):
         raise invalid("pattern", "Must be a path below the location, such as *.csv or 2030/*.csv.")
     if any("**" in part and part != "**" for part in parts):

@@ -7,12 +7,9 @@ from schedulers.errors import Conflict
 from schedulers.models import Gate, Trigger, Watcher, Worker
 from schedulers.operations import definitions, schedules, stages
 from schedulers.triggers import graph
+from tests.support.triggers import after
 
 EVENT = {"type": "event", "name": "go"}
-
-
-def after(scheduler, **more):
-    return {"type": "job", "scheduler_id": scheduler.pk, **more}
 
 
 @pytest.fixture

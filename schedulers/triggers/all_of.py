@@ -1,0 +1,95 @@
+"""`and`: inputs are held until every condition is met, and are then used up together."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from django.db.models import DateTimeField, Max, TextField, Value
+from django.db.models.functions import Cast, Coalesce
+
+from schedulers import database
+from schedulers.models import HeldCause
+from schedulers.triggers.arrivals import Arrival
+from schedulers.triggers.listeners import Listener
+
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Input(NamedTuple):
+    """A `HeldCause`, with the cause as JSON."""
+
+    trigger_id: int
+    cause: str
+    arrived_at: datetime
+    expires_at: datetime | None
+
+
+class Firing(NamedTuple):
+    listener: Listener
+    last: Arrival
+    inputs: list[Input]
+
+
+def apply(arrivals: Mapping[Listener, Sequence[Arrival]]) -> None:
+    """Each listener's arrivals are in the order of their times."""
+    if not arrivals:
+        return
+    held = HeldCause.objects.filter(trigger_id__in=[t.pk for listener in arrivals for t in listener.triggers])
+    last_expiry = Max(Coalesce("expires_at", Value(NEVER), output_field=DateTimeField()))
+    met_until = dict(held.values_list("trigger_id").annotate(until=last_expiry))
+
+    firings: list[Firing] = []
+    left: list[Input] = []
+    for listener, its_arrivals in arrivals.items():
+        left += _combine(listener, its_arrivals, met_until, firings)
+
+    # A time condition holds only its newest slot.
+    timed = {trigger.pk for listener in arrivals for trigger in listener.triggers if trigger.schedule}
+    used = {trigger.pk for firing in firings for trigger in firing.listener.triggers}
+    stored = _stored(used)
+    for listener, last, fresh in firings:
+        inputs = [held_input for trigger in listener.triggers for held_input in stored.pop(trigger.pk, ())] + fresh
+        live = sorted(
+            (i for i in _newest(inputs, timed) if (i.expires_at or NEVER) > last.at), key=lambda i: i.arrived_at
+        )
+        # One arrival may have met two conditions.
+        listener.start(last.key, last.at, list(dict.fromkeys(i.cause for i in live)))
+    if outdated := used | {i.trigger_id for i in left if i.trigger_id in timed}:
+        HeldCause.objects.filter(trigger_id__in=outdated).delete()
+    database.insert_rows(HeldCause, [i._asdict() for i in _newest(left, timed)])
+
+
+def _combine(
+    listener: Listener, arrivals: Sequence[Arrival], met_until: dict[int, datetime], firings: list[Firing]
+) -> list[Input]:
+    """Adds to `firings`, and returns the inputs that are left over."""
+    inputs: list[Input] = []
+    # What meets the same condition at the same moment, such as the files of one poll, is used up together.
+    for (at, topics), group in groupby(arrivals, key=lambda arrival: (arrival.at, arrival.topics)):
+        together = list(group)
+        for trigger in listener.triggers:
+            if trigger.topic in topics:
+                expiry = listener.periods.expiry(trigger, at, listener.scheduler.valid_for)
+                inputs += [Input(trigger.pk, text, at, expiry) for arrival in together for text in arrival.texts]
+                met_until[trigger.pk] = max(expiry or NEVER, met_until.get(trigger.pk, at))
+        if all(met_until.get(trigger.pk, at) > at for trigger in listener.triggers):
+            firings.append(Firing(listener, together[-1], inputs))
+            inputs = []
+            for trigger in listener.triggers:
+                del met_until[trigger.pk]
+    return inputs
+
+
+def _stored(trigger_ids: set[int]) -> dict[int, list[Input]]:
+    held = HeldCause.objects.filter(trigger_id__in=trigger_ids).order_by("pk")
+    inputs = defaultdict(list)
+    for row in held.values_list("trigger_id", Cast("cause", TextField()), "arrived_at", "expires_at"):
+        inputs[row[0]].append(Input(*row))
+    return inputs
+
+
+def _newest(inputs: list[Input], timed: set[int]) -> list[Input]:
+    slots = {i.trigger_id: i for i in inputs if i.trigger_id in timed}
+    return [i for i in inputs if slots.get(i.trigger_id, i) is i]
