@@ -61,3 +61,14 @@ def history(worker_id: int) -> None:
     )
     database.query('VACUUM "SchedulerExecution"')
     database.query("CHECKPOINT")
+
+
+def not_due(worker_id: int, count: int) -> None:
+    """Copies of one planned scheduler, made by the database."""
+    first = schedules.create({"worker_id": worker_id, "schedule": "0 12 29 2 *"})
+    names = [field.column for field in first._meta.concrete_fields if not field.primary_key and not field.generated]
+    columns = ", ".join(map(database.quoted, names))
+    database.query(
+        f'INSERT INTO "Scheduler" ({columns}) SELECT {columns} FROM "Scheduler", generate_series(2, {count})'
+    )
+    database.query('VACUUM ANALYZE "Scheduler"')

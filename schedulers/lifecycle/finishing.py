@@ -30,7 +30,7 @@ WRITTEN = (
 
 
 def finish(outcomes: Sequence[Outcome], now: datetime, then: Wanted | None = None) -> list[Claim]:
-    """Record the outcomes of one claim and, in the same round trip where it can, claim what is wanted next.
+    """Record the outcomes and, in the same round trip where it can, claim what is wanted next.
 
     Safe to repeat. If it raises, `then` may have been claimed all the same, so hand its token back.
     """
@@ -59,7 +59,7 @@ def reap(now: datetime) -> None:
     while rows := list(orphans.values_list(*columns, "claimed_by")[:BATCH]):
         lost = [
             Outcome(
-                Claim._make((*identity, slot.timestamp(), "{}", None, None, True, token)),
+                Claim._make((*identity, slot.timestamp(), "{}", None, None, True, token, False)),
                 started_at.timestamp(),
                 now.timestamp(),
                 ending=Attempt.Ending.LOST,

@@ -13,9 +13,11 @@ class Wanted(NamedTuple):
     claimed_by: str
     #: Unique to this request. No finish is written without it.
     token: int
-    #: Past the first, only first attempts of the `quick` workers are taken, and only those that have retries left.
+    #: The most to take. Past `hands`, only an unbroken line of `spare` runs of the `quick` workers is taken.
     count: int = 1  # type: ignore[assignment]
     quick: Collection[int] = ()
+    #: How many runners are free to start a run at once.
+    hands: int = 1
 
 
 class Claim(NamedTuple):
@@ -34,6 +36,8 @@ class Claim(NamedTuple):
     #: False once the scheduler has been deleted.
     wanted: bool
     token: int
+    #: A first attempt with retries left, which can afford to be lost in a batch without having started.
+    spare: bool = False
 
     @property
     def scheduled_for(self) -> datetime:

@@ -25,13 +25,14 @@ START = (
     "state = 'running', phase = 'running', attempt = attempt + 1, started_at = {},"
     " claim = {}, lease_id = {}, claimed_by = {}"
 )
-BATCHABLE = "(e.attempt = 0 AND e.kind = 'worker' AND e.target_id {} AND COALESCE(e.max_retries, 1) > 0)"
+SPARE = "({} = 1 AND COALESCE(e.max_retries, 1) > 0)"
+BATCHABLE = f"({SPARE.format('e.attempt + 1')} AND e.kind = 'worker' AND e.target_id {{}})"
 
 
 def succeed_and_claim(
     successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
 ) -> tuple[Sequence[int], list[Claim]]:
-    """Returns the ids that were recorded, and the new claims. The successes all come from one claim.
+    """Returns the ids that were recorded, and the new claims.
 
     A success that something follows, or whose claim is no longer held, is left as it is.
     """
@@ -41,10 +42,10 @@ def succeed_and_claim(
         return exchange(cursor, successes, wanted, now)
 
 
-def _plain(token: str) -> str:
-    """Still held under its claim, and followed by nothing."""
+def _plain() -> str:
+    """Followed by nothing."""
     return (
-        f"e.claim = {token} AND NOT e.awaited AND e.limit_id IS NULL"
+        "NOT e.awaited AND e.limit_id IS NULL"
         f" AND (SELECT 1 FROM {table(Trigger)} t WHERE t.upstream_id = e.scheduler_id LIMIT 1) IS NULL"
     )
 
@@ -52,7 +53,8 @@ def _plain(token: str) -> str:
 def _claim_columns(attempt: str, slot: str, token: str) -> str:
     return (
         f"e.id, e.scheduler_id, e.kind, e.target_id, {attempt}, {slot}, e.params, e.inputs, e.timeout,"
-        f" (SELECT 1 FROM {table(Scheduler)} s WHERE s.id = e.scheduler_id) IS NOT NULL, {token}"
+        f" (SELECT 1 FROM {table(Scheduler)} s WHERE s.id = e.scheduler_id) IS NOT NULL, {token},"
+        f" {SPARE.format(attempt)}"
     )
 
 
@@ -77,7 +79,6 @@ def _function() -> tuple[str, str]:
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
     SET enable_hashjoin = off SET enable_mergejoin = off SET enable_sort = off SET jit = off AS $$
     DECLARE
-        held bigint := request -> 'held';
         wanted jsonb := request -> 'wanted';
         queue_name text := wanted ->> 0;
         token bigint := wanted -> 3;
@@ -86,17 +87,19 @@ def _function() -> tuple[str, str]:
         done bigint[];
         claimed json;
     BEGIN
-        IF held IS NOT NULL THEN
+        IF request ? 'successes' THEN
             WITH recorded AS (
                 UPDATE {executions} e SET {SUCCEED}, result = v ->> 3,
                     started_at = to_timestamp((v -> 1)::float8), finished_at = to_timestamp((v -> 2)::float8)
                 FROM jsonb_array_elements(request -> 'successes') v
-                WHERE e.id = (v -> 0)::bigint AND {_plain("held")} RETURNING e.id
+                WHERE e.id = (v -> 0)::bigint AND e.claim = (v -> 4)::bigint AND {_plain()} RETURNING e.id
             ) SELECT array_agg(id) INTO done FROM recorded;
         END IF;
-        IF most = 1 THEN
-            UPDATE {executions} e SET {start} WHERE e.id = ({_head("e.id", "queue_name", "1")})
-            RETURNING json_build_array({claim}) INTO claimed;
+        IF most = (wanted -> 6)::int THEN
+            WITH started AS (
+                UPDATE {executions} e SET {start} WHERE e.id = ANY(ARRAY({_head("e.id", "queue_name", "most")}))
+                RETURNING {claim} AS claim
+            ) SELECT json_agg(started.claim) INTO claimed FROM started;
         ELSIF most > 1 THEN
             quick := ARRAY(SELECT jsonb_array_elements(wanted -> 5)::bigint);
             WITH head AS ({_head(f"e.id, {batchable} AS batchable", "queue_name", "most")}),
@@ -126,10 +129,9 @@ def _by_function(
 ) -> tuple[Sequence[int], list[Claim]]:
     request: dict[str, Any] = {"now": now.timestamp()}
     if successes:
-        request["held"] = successes[0].claim.token
-        request["successes"] = [(o.claim.id, o.started, o.finished, o.result) for o in successes]
+        request["successes"] = [(o.claim.id, o.started, o.finished, o.result, o.claim.token) for o in successes]
     if wanted:
-        request["wanted"] = (*wanted[:5], list(wanted.quick))
+        request["wanted"] = (*wanted[:5], list(wanted.quick), wanted.hands)
     cursor.execute(f"SELECT {_function()[0]}(%s)", [json.dumps(request)])
     done, claimed = json.loads(cursor.cursor.fetchone()[0])
     return done or (), list(map(Claim._make, claimed or ()))
@@ -144,11 +146,11 @@ def _in_one_transaction(
     with transaction.atomic(savepoint=False):
         if successes:
             cursor.execute(
-                f"SELECT e.id FROM {executions} e WHERE e.id IN ({listed([o.claim.id for o in successes])})"
-                f" AND {_plain('%s')} {database.skip_locked()}",
-                [successes[0].claim.token],
+                f"SELECT e.id, e.claim FROM {executions} e WHERE e.id IN ({listed([o.claim.id for o in successes])})"
+                f" AND {_plain()} {database.skip_locked()}"
             )
-            done = {row[0] for row in cursor.fetchall()}
+            held = dict(cursor.fetchall())
+            done = {o.claim.id for o in successes if held.get(o.claim.id) == o.claim.token}
             cursor.executemany(
                 f"UPDATE {executions} SET {SUCCEED}, started_at = %s, finished_at = %s, result = %s WHERE id = %s",
                 [(_time(o.started), _time(o.finished), o.result, o.claim.id) for o in successes if o.claim.id in done],
@@ -158,7 +160,7 @@ def _in_one_transaction(
             batchable = BATCHABLE.format(f"IN ({listed([0, *wanted.quick])})")
             cursor.execute(_head(f"{columns}, {batchable}", "%s", "%s"), [wanted.queue, wanted.queue, wanted.count])
             head = list(cursor.fetchall())
-            if rows := list(takewhile(lambda row: row[-1], head)) or head[:1]:
+            if rows := list(takewhile(lambda row: row[-1], head)) or head[: wanted.hands]:
                 cursor.execute(
                     f"UPDATE {executions} SET {START.format(*['%s'] * 4)} WHERE id IN ({listed([r[0] for r in rows])})",
                     [_time(now.timestamp()), wanted.token, wanted.lease_id, wanted.claimed_by],

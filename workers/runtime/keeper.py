@@ -60,21 +60,32 @@ class Keeper:
             doorbell.ring(self.queue)
 
     def _settle(self, outcomes: Sequence[Outcome], *, claim_more: bool) -> list[Claim]:
+        """Record the outcomes, and return what to run next."""
         presence = self.station.presence
+        if not (claim_more and presence.id and presence.valid) or self.station.closing:
+            return self._round_trip(outcomes, 0)
+        self.lease_id = presence.id
+        if self.batch_size > 1:
+            return self._round_trip(outcomes, 1, self.batch_size)
+        return self.station.clerks[self.queue].exchange(outcomes, self._round_trip)
+
+    def _round_trip(self, outcomes: Sequence[Outcome], hands: int, batch_size: int = 1) -> list[Claim]:
         wanted = None
-        if claim_more and presence.id and presence.valid and not self.station.closing:
-            self.lease_id = presence.id
-            wanted = Wanted(self.queue, presence.id, presence.name, claims.new_token(), self.batch_size, self.quick)
+        if hands:
+            count, quick = (batch_size, self.quick) if batch_size > 1 else (hands, set())
+            holder = (self.lease_id, self.station.presence.name, claims.new_token())
+            wanted = Wanted(self.queue, *holder, count, quick, hands)
         try:
             return finishing.finish(outcomes, clock.now(), wanted)
-        except database.TRANSIENT:
+        except Exception as error:
+            # Either half may have been committed, unseen.
             database.reconnect()
-        # Either half may have been committed, unseen.
-        self._insist(lambda: finishing.finish(outcomes, clock.now()))
-        if wanted:
-            self._insist(lambda: claims.hand_back(wanted.token, clock.now()))
-            doorbell.ring(self.queue)
-        return []
+            if wanted:
+                self._insist(lambda: claims.hand_back(wanted.token, clock.now()))
+                doorbell.ring(self.queue)
+            if not isinstance(error, database.TRANSIENT):
+                raise
+        return self._insist(lambda: finishing.finish(outcomes, clock.now()))
 
     def _insist(self, write: Callable[[], T]) -> T:
         """What cannot be written now is kept, and tried until it can."""
@@ -171,7 +182,8 @@ class Keeper:
         fits = int(BATCH_SECONDS * len(outcomes) / max(spent, 1e-6))
         # A claim that came back short met the end of the queue, or a run that must be claimed alone.
         grown = claimed * 4 if claimed >= self.batch_size else claimed
-        self.batch_size = max(1, min(grown, fits, LARGEST_BATCH)) if self.quick else 1
+        more = self.quick and outcomes and outcomes[-1].claim.spare
+        self.batch_size = max(1, min(grown, fits, LARGEST_BATCH)) if more else 1
 
     def _retire_runner(self) -> None:
         if self.runner:

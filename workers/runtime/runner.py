@@ -47,6 +47,7 @@ def serve(control: Connection, pipe: int) -> None:
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     control.send((runner, output.mark))
 
+    opened = connections.all()
     targets: dict[tuple[str, int], Any] = {}
     while True:
         try:
@@ -68,7 +69,7 @@ def serve(control: Connection, pipe: int) -> None:
             sys.stdout.flush()
             output.send(frames.ENDING, ending)
         control.send_bytes(b"done")
-        for connection in connections.all(initialized_only=True):
+        for connection in opened:
             connection.close_if_unusable_or_obsolete()
 
 

@@ -3,6 +3,7 @@
 import atexit
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from schedulers import clock, database
 from schedulers.loops import Loop, LoopThread
 from schedulers.models import Process
 from schedulers.presence import Presence
+from workers.runtime.clerk import Clerk
 from workers.runtime.runners import Runners
 
 
@@ -17,6 +19,7 @@ class Station(Loop):
     def __init__(self, role: Process.Role, queues: Sequence[str] = (), concurrency: int = 0) -> None:
         self.pid = os.getpid()
         self.runners = Runners()
+        self.clerks: dict[str, Clerk] = defaultdict(Clerk)
         self.presence = Presence(role, queues=queues, concurrency=concurrency, on_renewal=self.runners.extend)
         self.interval = self.presence.interval
         #: Nothing more is claimed.

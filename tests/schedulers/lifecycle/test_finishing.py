@@ -106,3 +106,11 @@ def test_deleting_a_scheduler_cancels_waiting_runs_and_keeps_history(sim, make):
         ("succeeded", scheduler.pk),
         ("cancelled", scheduler.pk),
     ]
+
+
+def test_each_free_runner_gets_one_run_of_any_kind(sim, make):
+    made = runs.run_many(make(overlap="allow", max_retries=0), [{}] * 3)
+    first = claims.claim(Wanted("default", 0, "test", 1, count=2, hands=2), sim.now)
+    assert sorted(claim.id for claim in first) == [made[0].pk, made[1].pk]
+    finishing.finish([success(sim, claim) for claim in [*first, sim.claim()]], sim.now)
+    assert set(SchedulerExecution.objects.values_list("state", flat=True)) == {"succeeded"}
