@@ -1,18 +1,35 @@
 """How the standalone service writes its log."""
 
+import json
 import logging
+import re
 from datetime import UTC, datetime
 
+from django.core.exceptions import ImproperlyConfigured
+
 LEVELS = {"WARNING": "WARN"}
+IDS = re.compile(r"\b(scheduler_id|execution_id)=(\d{1,19})\b")
 
 
 class LineFormatter(logging.Formatter):
     """Every line of a record gets the time and the level, so that each can be found on its own."""
 
     def format(self, record: logging.LogRecord) -> str:
-        at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        prefix = f"{at} [{LEVELS.get(record.levelname, record.levelname)}] "
+        prefix = f"{_time(record)} [{LEVELS.get(record.levelname, record.levelname)}] "
         return prefix + super().format(record).replace("\n", "\n" + prefix)
+
+
+class JSONFormatter(logging.Formatter):
+    """One object a line. The ids in a message are fields too, so that a log store can index them."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        shared = {"time": _time(record), "level": record.levelname, "logger": record.name, "process": record.process}
+        message = record.getMessage()
+        if record.exc_info:
+            return _object(shared, message, exception=self.formatException(record.exc_info))
+        # The journal writes a batch of executions as one record, with a line each.
+        lines = message.split("\n") if record.name == "onbeat" else [message]
+        return "\n".join(_object(shared, line) for line in lines)
 
 
 class NotHealthProbe(logging.Filter):
@@ -20,3 +37,20 @@ class NotHealthProbe(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         return not getattr(getattr(record, "request", None), "path", "").startswith("/healthz")
+
+
+def formatter(name: str) -> type[logging.Formatter]:
+    formats = {"text": LineFormatter, "json": JSONFormatter}
+    if name.lower() not in formats:
+        raise ImproperlyConfigured(f"ONBEAT_LOG_FORMAT must be text or json, not {name!r}.")
+    return formats[name.lower()]
+
+
+def _time(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _object(shared: dict[str, object], message: str, **more: str) -> str:
+    # The first of each counts, because a job's own words come later in the line.
+    ids = {name: int(number) for name, number in reversed(IDS.findall(message))}
+    return json.dumps({**shared, "message": message, **ids, **more})

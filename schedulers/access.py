@@ -35,6 +35,10 @@ class Right:
     role: str
     permission: str = ""
 
+    @property
+    def holder(self) -> str:
+        return {"user": "a login", "superuser": "a superuser"}.get(self.role, f"the {self.role} role")
+
     def held_by(self, user: Any) -> bool:
         if not (user and user.is_authenticated and user.is_active):
             return False
@@ -42,8 +46,7 @@ class Right:
 
     def require(self, user: Any, purpose: str = "This") -> None:
         if not self.held_by(user):
-            needs = "a superuser" if self.role == "superuser" else f"the {self.role} role"
-            raise PermissionDenied(f"{purpose} needs {needs}.")
+            raise PermissionDenied(f"{purpose} needs {self.holder}.")
 
 
 USER = Right("user")

@@ -5,7 +5,8 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 from django.db import models
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic_core import to_jsonable_python
 
 from schedulers.operations import parsing, records
 
@@ -40,28 +41,26 @@ def editable(model: type[models.Model]) -> list[models.Field]:
 
 
 @cache
-def taken(model: type[models.Model]) -> type[parsing.Fields]:
-    """What a request may set. Each is optional here: the model itself says what is missing."""
-    secret = getattr(model, "secret_fields", ())
-    fields: dict[str, Any] = {
-        field.attname: (
-            _type(field, taken=True),
-            Field(
-                default_factory=lambda: None,
-                description=str(field.help_text) or None,
-                json_schema_extra={"writeOnly": True} if field.name in secret else None,
-            ),
-        )
-        for field in editable(model)
-    }
-    return create_model(f"{model.__name__}Fields", __base__=parsing.Fields, **fields)
+def taken(model: type[models.Model], *, new: bool = False) -> type[parsing.Fields]:
+    """What a request may set. Only a `new` row has fields that are required."""
+    fields: dict[str, Any] = {}
+    for field in editable(model):
+        described: dict[str, Any] = {"description": str(field.help_text) or None}
+        if field.name in getattr(model, "secret_fields", ()):
+            described["json_schema_extra"] = {"writeOnly": True}
+        if not new or field.blank or field.has_default():
+            described["default_factory"] = field.get_default
+        fields[field.attname] = (_type(field, taken=True), Field(**described))
+    return create_model(f"New{model.__name__}" if new else f"{model.__name__}Fields", __base__=parsing.Fields, **fields)
 
 
-def shown(model: type[models.Model], name: str = "", /, **more: Any) -> type[BaseModel]:
+def shown(model: type[models.Model], name: str = "", example: Any = None, /, **more: Any) -> type[BaseModel]:
     """What `records.row` gives, and `more` fields with their types."""
     fields: dict[str, Any] = {
         field.attname: (_type(field, taken=False), Field(description=str(field.help_text) or None))
         for field in records.shown_fields(model)
     }
     fields |= {field: (kind, ...) for field, kind in more.items()}
-    return create_model(name or model.__name__, __config__={"defer_build": True}, **fields)
+    examples = {"examples": [to_jsonable_python(example)]} if example else None
+    config = ConfigDict(defer_build=True, json_schema_extra=examples)
+    return create_model(name or model.__name__, __config__=config, **fields)

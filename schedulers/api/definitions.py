@@ -45,7 +45,7 @@ class Collection:
             # A response may be sent back.
             read_only = {*records.row(definition), *self.added} - editable.keys()
             body = {name: value for name, value in body.items() if name not in read_only}
-        values = parsing.parse(columns.taken(self.model), body).given()
+        values = parsing.parse(columns.taken(self.model, new=definition.pk is None), body).given()
         if whole:
             # A secret is never shown, so leaving it out keeps it.
             secret = getattr(self.model, "secret_fields", ())
@@ -58,7 +58,7 @@ class Collection:
     def routes(self) -> list[URLPattern]:
         collection, model, rows = self, self.model, self.model._default_manager
         shown = columns.shown(model, **self.added)
-        writing = {"body": columns.taken(model), "example": self.example, "returns": shown}
+        writing: dict[str, Any] = {"body": columns.taken(model), "example": self.example, "returns": shown}
         query = NamedQuery if "name" in columns.taken(model).model_fields else PageQuery
 
         class Many(Endpoint):
@@ -68,7 +68,7 @@ class Collection:
                 chosen = rows.filter(**self.query.model_dump(include={"name"}, exclude_none=True))
                 return self.page(chosen, collection.show, newest_first=False)
 
-            @operation(access.to("add", model), status=201, **writing)
+            @operation(access.to("add", model), status=201, **writing | {"body": columns.taken(model, new=True)})
             def post(self, request: Request) -> Response:
                 """Create one {noun}"""
                 return Response(collection.store(model(), request.data, self.actor), 201)

@@ -21,10 +21,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from schedulers import access, limits
+from schedulers import access
 from schedulers.api import errors, wire
 from schedulers.api.authentication import TokenAuthentication
-from schedulers.errors import NotFound, invalid
+from schedulers.errors import NotFound
 from schedulers.operations import parsing
 from schedulers.operations.audit import Actor
 
@@ -34,7 +34,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 METHODS = ("get", "post", "put", "patch", "delete")
 
 
-class NoQuery(parsing.Fields):
+class NoFields(parsing.Fields):
     pass
 
 
@@ -54,8 +54,8 @@ class Page:
 class Operation:
     #: Nothing, for what is open without a login.
     right: access.Right | None
-    #: The query string, which is parsed into `self.query` before the method is called.
-    query: type[parsing.Fields] = NoQuery
+    #: The query string, which is parsed into `self.query` before the method is called. None ignores it.
+    query: type[parsing.Fields] | None = NoFields
     #: These describe it in the schema. A type is whatever pydantic can describe, or a Django model.
     body: Any = None
     example: Any = None
@@ -105,8 +105,9 @@ class Endpoint(views.APIView):
     @property
     def operation(self) -> Operation:
         name = str(self.request.method).lower()
-        method = getattr(self, name, None) if name in self.http_method_names else None
-        return method.operation if method else Operation(access.USER)
+        if name not in self.http_method_names or not hasattr(self, name):
+            raise exceptions.MethodNotAllowed(name.upper())
+        return getattr(self, name).operation
 
     @property
     def actor(self) -> Actor:
@@ -117,19 +118,13 @@ class Endpoint(views.APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        length = request.headers.get("Content-Length", "")
-        if length.isdecimal() and int(length) > limits.REQUEST_BYTES:
-            raise wire.TooLarge
+        wire.measure(request._request)
         if any("\0" in part for part in kwargs.values()):
             raise NotFound("No id or name holds a NUL character.")
-        given = {}
-        for name, values in request.query_params.lists():
-            if len(values) > 1:
-                raise invalid(name, "May be given only once.")
-            # As in a form, an empty value is no value.
-            if values[0]:
-                given[name] = values[0]
-        self.query = parsing.parse(self.operation.query, given)
+        if fields := self.operation.query:
+            self.query = parsing.parse(fields, wire.query(request._request))
+        if request.method == "POST" and self.operation.body is None:
+            parsing.parse(NoFields, request.data)
 
     def page(
         self, rows: models.QuerySet[M], show: Callable[[Sequence[M]], list[Any]], *, newest_first: bool = True
@@ -138,7 +133,8 @@ class Endpoint(views.APIView):
         limit, cursor = self.query.limit, self.query.cursor
         if cursor:
             rows = rows.filter(pk__lt=cursor) if newest_first else rows.filter(pk__gt=cursor)
-        found = list(rows.order_by("-pk" if newest_first else "pk")[: limit + 1])
+        # An order that `rows` already has serves only to steer the database to an index.
+        found = list(rows.order_by(*rows.query.order_by, "-pk" if newest_first else "pk")[: limit + 1])
         following = None
         if len(found) > limit:
             following = replace_query_param(self.request.build_absolute_uri(), "cursor", found[limit - 1].pk)
@@ -161,5 +157,5 @@ def route(path: str, endpoint: type[Endpoint], name: str | None = None) -> URLPa
     pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path.replace(".", r"\."))
     # Operations make their own transactions, and a host's ATOMIC_REQUESTS would turn an outage into a 500.
     view: Any = transaction.non_atomic_requests(endpoint.as_view())
-    view.path = path
+    view.onbeat_path = path
     return re_path(f"^{pattern}/?$", view, name=name or "-".join(re.findall(r"\w+", path)))

@@ -1,9 +1,11 @@
 """JSON in and out, whatever a request's headers claim."""
 
 import json
+from io import BytesIO
 from typing import IO, Any
 
 from django.core.exceptions import NON_FIELD_ERRORS
+from django.http import HttpRequest
 from pydantic_core import from_json
 from rest_framework import exceptions, negotiation, parsers, renderers
 
@@ -17,13 +19,41 @@ class TooLarge(exceptions.APIException):
     default_detail = f"The request is larger than the limit of {limits.REQUEST_BYTES // 2**20} MB."
 
 
+class LengthRequired(exceptions.APIException):
+    status_code = 411
+    default_detail = "This server needs a Content-Length header."
+
+
+def measure(request: Any) -> None:
+    """Refuse a body that is too large, before it is read."""
+    environ = request.META
+    if "HTTP_TRANSFER_ENCODING" in environ and environ.get("wsgi.input_terminated"):
+        # Django takes a body that is sent in chunks for an empty one.
+        try:
+            body = environ["wsgi.input"].read(limits.REQUEST_BYTES + 1)
+        except OSError:
+            raise invalid(NON_FIELD_ERRORS, "The body's chunks are malformed or cut short.") from None
+        request._stream, environ["CONTENT_LENGTH"] = BytesIO(body), str(len(body))
+    length = str(environ.get("CONTENT_LENGTH", ""))
+    if length.isdecimal() and int(length) > limits.REQUEST_BYTES:
+        raise TooLarge
+    if "HTTP_TRANSFER_ENCODING" in environ and not length:
+        raise LengthRequired
+
+
+def query(request: HttpRequest) -> dict[str, str]:
+    """As in a form, an empty value is no value."""
+    for name, values in request.GET.lists():
+        if len(values) > 1:
+            raise invalid(name, "May be given only once.")
+    return {name: str(value) for name, value in request.GET.items() if value}
+
+
 class Parser(parsers.BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
-        body = stream.read(limits.REQUEST_BYTES + 1)
-        if len(body) > limits.REQUEST_BYTES:
-            raise TooLarge
+        body = stream.read()
         try:
             # Editors on Windows save JSON with a byte order mark, or as UTF-16.
             return from_json(body.decode(json.detect_encoding(body)), allow_inf_nan=False)

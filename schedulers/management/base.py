@@ -1,7 +1,10 @@
 """What all of onbeat's commands share."""
 
+import json
+import os
+import sys
 from argparse import ArgumentParser
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -28,6 +31,12 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
         except (ValidationError, ObjectDoesNotExist, Conflict, ImproperlyConfigured, TimingError) as error:
             raise CommandError(sentence(error)) from error
+        except UnicodeEncodeError as error:
+            raise CommandError(f"{error.object[:200]!a} cannot be written as {error.encoding}.") from error
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. Python would fail again when it flushes on leaving.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
         except DatabaseError as error:
             cause = str(error).strip().split("\n")[0]
             raise CommandError(f"The database cannot be used ({cause}); is it running, and migrated?") from error
@@ -45,11 +54,19 @@ class DataCommand(Command):
         self.as_json = options["as_json"]
         return super().execute(*args, **options)
 
-    def show(self, data: Any, text: str) -> None:
+    def show(self, data: Any, text: str | Callable[[], str]) -> None:
         """Print `data` under `--json`, and otherwise `text`."""
         from schedulers.operations import records
 
-        self.stdout.write(records.as_json(data, indent=2) if self.as_json else text)
+        self.stdout.write(records.as_json(data, indent=2) if self.as_json else text() if callable(text) else text)
+
+    def note(self, text: str) -> None:
+        """Progress and remarks go to standard error, so that standard output holds only the data."""
+        self.stderr.write(text, style_func=str)
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "None.") -> str:
@@ -62,7 +79,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "
     return "\n".join(line.rstrip() for line in padded) if len(lines) > 1 else empty
 
 
-def cell(value: Any) -> str:
+def listing(record: Mapping[str, Any]) -> str:
+    """One thing's fields, a line each, less those that are empty."""
+    width = max(map(len, record))
+    shown = {name: value for name, value in record.items() if value not in (None, "", [], {})}
+    return "\n".join(f"{name:{width}}  {cell(value, 10_000)}" for name, value in shown.items())
+
+
+def cell(value: Any, limit: int = 120) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds").replace("+00:00", "Z")
-    return "-" if value is None or value == "" else journal.one_line(str(value), 120)
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return "-" if value is None or value == "" else journal.one_line(str(value), limit)

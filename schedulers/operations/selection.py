@@ -52,13 +52,20 @@ def schedulers(wanted: SchedulerFilter) -> QuerySet[Scheduler]:
 
 
 def executions(wanted: ExecutionFilter) -> QuerySet[SchedulerExecution]:
-    rows = SchedulerExecution.objects.filter(**wanted.model_dump(include={"scheduler_id", "state"}, exclude_none=True))
+    rows = SchedulerExecution.objects.filter(**wanted.model_dump(include={"state"}, exclude_none=True))
+    if scheduler_id := wanted.scheduler_id:
+        # Given an equality, PostgreSQL may walk the whole table backwards in search of the scheduler's newest runs.
+        rows = rows.filter(scheduler__id__range=(scheduler_id, scheduler_id)).order_by("-scheduler_id")
     if wanted.state in PHASES:
         rows = rows.filter(phase__in=PHASES[wanted.state])
     for lookup, moment in (("finished_at__gte", wanted.finished_after), ("finished_at__lt", wanted.finished_before)):
         if moment:
             rows = rows.filter(**{lookup: zones.moment(moment, zones.zone(TIMEZONE()))})
     return rows
+
+
+def newest(rows: QuerySet[SchedulerExecution]) -> QuerySet[SchedulerExecution]:
+    return rows.order_by(*rows.query.order_by, "-pk")
 
 
 def dead_letters(wanted: DeadLetterFilter) -> QuerySet[SchedulerExecution]:

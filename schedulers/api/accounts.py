@@ -1,0 +1,90 @@
+"""/tokens and /audit."""
+
+from typing import Literal
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from schedulers import access
+from schedulers.api import columns
+from schedulers.api.endpoints import Endpoint, Page, PageQuery, each, find, operation, route
+from schedulers.errors import NotFound, invalid
+from schedulers.models import ApiToken, AuditEntry
+from schedulers.operations import parsing, records, tokens
+
+SHOWN = {"user": str, "state": Literal["active", "expired", "revoked"]}
+
+
+class NewTokenFields(tokens.TokenFields):
+    user: parsing.Name | None = Field(None, description="A username. Only a superuser may name someone else.")
+
+
+class AuditFilter(parsing.Fields):
+    subject_type: parsing.Text | None = Field(None, examples=["scheduler"])
+    subject_id: parsing.Text | None = None
+    actor: parsing.Text | None = None
+    action: parsing.Text | None = Field(None, examples=["pause"])
+    interface: parsing.Text | None = None
+
+
+class AuditQuery(PageQuery, AuditFilter):
+    pass
+
+
+def tokens_of(request: Request) -> QuerySet[ApiToken]:
+    rows = ApiToken.objects.select_related("user")
+    return rows if access.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk)
+
+
+class Tokens(Endpoint):
+    @operation(access.USER, query=PageQuery, returns=Page(columns.shown(ApiToken, "Token", **SHOWN)))
+    def get(self, request: Request) -> Response:
+        """List your tokens, or as a superuser everybody's"""
+        return self.page(tokens_of(request), each(records.token))
+
+    @operation(
+        access.USER,
+        body=NewTokenFields,
+        example={"name": "deploys", "expires_in": 86400},
+        returns=columns.shown(ApiToken, "NewToken", key=str, **SHOWN),
+        status=201,
+    )
+    def post(self, request: Request) -> Response:
+        """Issue a token
+
+        Its `key` cannot be had again. A token that will expire cannot issue others.
+        """
+        asked = parsing.parse(NewTokenFields, request.data).given()
+        if getattr(request.auth, "expires_at", None):
+            raise PermissionDenied("A token that will expire cannot issue others, which could outlive it.")
+        owner = request.user
+        if (name := asked.pop("user", None)) and name != owner.get_username():
+            access.SUPERUSER.require(owner, "Issuing a token for someone else")
+            try:
+                owner = tokens.user_named(name)
+            except NotFound as error:
+                raise invalid("user", str(error)) from None
+        token, key = tokens.issue(owner, asked, by=self.actor)
+        return Response(records.token(token) | {"key": key}, 201, headers={"Cache-Control": "no-store"})
+
+
+class OneToken(Endpoint):
+    @operation(access.USER, status=204)
+    def delete(self, request: Request, id: str) -> Response:
+        """Revoke one of your tokens, or as a superuser anybody's"""
+        tokens.revoke(ApiToken.objects.filter(pk=find(tokens_of(request), id).pk), by=self.actor)
+        return Response(status=204)
+
+
+class Audit(Endpoint):
+    @operation(access.to("view", AuditEntry), query=AuditQuery, returns=Page(AuditEntry))
+    def get(self, request: Request) -> Response:
+        """List who changed or ran what, newest first"""
+        wanted = self.query.model_dump(include=set(AuditFilter.model_fields), exclude_none=True)
+        return self.page(AuditEntry.objects.filter(**wanted), each(records.row))
+
+
+urlpatterns = [route("tokens", Tokens), route("tokens/{id}", OneToken), route("audit", Audit)]

@@ -1,0 +1,70 @@
+"""Reading what people type after a command."""
+
+import json
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from schedulers import limits
+from schedulers.errors import NotFound, invalid
+from schedulers.models import SchedulerExecution
+from schedulers.operations import schedules
+
+PARAMS_HELP = "A JSON object, @FILE, or @- for standard input. Its top-level keys replace the present ones."
+
+
+def add_execution(parser: ArgumentParser, of_scheduler: str) -> None:
+    """An execution's id, or else a scheduler, which `named_scheduler` finds."""
+    parser.add_argument("execution", nargs="?", help=f"An execution's id; or a scheduler's name, for {of_scheduler}.")
+    parser.add_argument("--scheduler", help="A scheduler's id or name, instead.")
+
+
+def named_scheduler(options: dict[str, Any]) -> int | None:
+    execution, scheduler = options["execution"], options["scheduler"]
+    if bool(execution) == bool(scheduler):
+        raise CommandError("Give either an execution's id or a scheduler.")
+    return None if execution and execution.isdecimal() else scheduler_id(scheduler or execution)
+
+
+def add_limit(parser: ArgumentParser) -> None:
+    def count(text: str) -> int:
+        if not 1 <= int(text) < 2**31:
+            raise ValueError(text)
+        return int(text)
+
+    parser.add_argument("--limit", type=count, default=50, help="How many to list; 50 unless given.")
+
+
+def params(text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        if not text.startswith("@"):
+            return json.loads(text)
+        with sys.stdin.buffer if text == "@-" else Path(text[1:]).open("rb") as source:
+            content = source.read(limits.REQUEST_BYTES + 1)
+        if len(content) > limits.REQUEST_BYTES:
+            raise invalid("params", f"Larger than the limit of {limits.PARAMS_BYTES // 1024} KB.")
+        return json.loads(content)
+    except OSError as error:
+        raise invalid("params", f"Cannot read {text[1:]}: {error.strerror}.") from None
+    except RecursionError:
+        raise invalid("params", f"Nested deeper than the limit of {limits.PARAMS_DEPTH} levels.") from None
+    except ValueError as error:
+        raise invalid("params", f"Not JSON: {error}.") from None
+
+
+def scheduler_id(reference: str | None) -> int | None:
+    """A scheduler that was deleted still has a history under its id."""
+    if reference is None:
+        return None
+    try:
+        return schedules.get(reference).pk
+    except NotFound:
+        history = SchedulerExecution.objects
+        if reference.isdecimal() and int(reference) < 2**63 and history.filter(scheduler_id=reference).exists():
+            return int(reference)
+        raise

@@ -1,0 +1,51 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from schedulers import database
+from schedulers.management import arguments, base
+from schedulers.operations import records, runs, selection
+
+COLUMNS = ("id", "scheduler_id", "finished_at", "retry_count", "failed_reason")
+HEADINGS = ("id", "scheduler", "failed at", "retries", "reason")
+
+
+class Command(base.DataCommand):
+    help = "List, retry or dismiss the executions that failed for good."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", nargs="?", choices=["list", "retry", "dismiss"], default="list")
+        parser.add_argument("ids", nargs="*", metavar="execution", help="The ids of those to retry or dismiss.")
+        parser.add_argument("--scheduler", help="Only this scheduler's, by id or name.")
+        parser.add_argument("--all", action="store_true", help="Retry or dismiss every one.")
+        parser.add_argument("--params", metavar="JSON", help=f"For a retry. {arguments.PARAMS_HELP}")
+        arguments.add_limit(parser)
+
+    def handle(self, *args: Any, action: str, ids: list[str], scheduler: str | None, **options: Any) -> None:
+        chosen = selection.dead_letters(selection.DeadLetterFilter(scheduler_id=arguments.scheduler_id(scheduler)))
+        params = arguments.params(options["params"])
+        if params is not None and action != "retry":
+            raise CommandError("--params goes with `dead_letters retry`.")
+        if action == "list":
+            self.newest(chosen, options["limit"])
+            return
+        if bool(ids) == bool(scheduler or options["all"]):
+            raise CommandError(f"Say which to {action}: either ids, or --scheduler or --all.")
+        if ids:
+            with database.short_transaction():
+                for pk in dict.fromkeys(ids):
+                    runs.retry(pk, params, by=base.ACTOR) if action == "retry" else runs.dismiss(pk, by=base.ACTOR)
+            count = len(set(ids))
+        elif action == "retry":
+            count = runs.retry_many(chosen, params, by=base.ACTOR)
+        else:
+            count = runs.dismiss_many(chosen, by=base.ACTOR)
+        done = "Retrying" if action == "retry" else "Dismissed"
+        self.show({"count": count}, f"{done} {base.many(count, 'dead letter')}.")
+
+    def newest(self, chosen: runs.Executions, limit: int) -> None:
+        found = [records.dead_letter(row) for row in selection.newest(chosen)[:limit]]
+        self.show(found, base.table(HEADINGS, ([row[name] for name in COLUMNS] for row in found), "No dead letters."))
+        if len(found) == limit and (total := chosen.count()) > limit:
+            self.note(f"These are the newest {limit:,} of {total:,}; --limit shows more.")

@@ -1,0 +1,43 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from schedulers import database
+from schedulers.errors import NotFound
+from schedulers.management import arguments, base, following
+from schedulers.models import SchedulerExecution
+from schedulers.operations import history, records, runs, selection
+
+
+class Command(base.DataCommand):
+    help = "Print an execution's output."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        arguments.add_execution(parser, "its newest execution that has started")
+        parser.add_argument("-f", "--follow", action="store_true", help="Go on to the end; exit with the outcome.")
+
+    def handle(self, *args: Any, follow: bool, **options: Any) -> None:
+        scheduler_id = arguments.named_scheduler(options)
+        execution = newest(scheduler_id, follow) if scheduler_id else runs.get(options["execution"])
+        if not follow:
+            self.write(history.log_text(execution))
+            return
+        seen = 0
+        for latest in following.until_finished(execution, None):
+            with database.tolerating_outage():
+                for chunk, text in history.log_pieces(latest, seen):
+                    seen = max(seen, chunk.pk)
+                    self.write(text)
+        following.require_success(latest)
+
+    def write(self, text: str) -> None:
+        self.stdout.write(records.as_json({"text": text}) + "\n" if self.as_json else text, ending="")
+        self.stdout.flush()
+
+
+def newest(scheduler_id: int, follow: bool) -> SchedulerExecution:
+    """A skipped slot, or a run that waits its turn, would hide the output that is wanted."""
+    rows = selection.newest(selection.executions(selection.ExecutionFilter(scheduler_id=scheduler_id)))
+    coming = rows.filter(phase="running").first() or rows.filter(phase__isnull=False).first() if follow else None
+    if found := coming or rows.filter(attempt__gt=0).first():
+        return found
+    raise NotFound(f"Scheduler {scheduler_id} has not run yet.")

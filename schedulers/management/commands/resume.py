@@ -1,0 +1,22 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from schedulers import database
+from schedulers.management import base
+from schedulers.operations import records, schedules
+
+
+class Command(base.DataCommand):
+    help = "Resume schedulers from their next slot. The slots that passed meanwhile do not run."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("schedulers", nargs="+", metavar="scheduler", help="An id or a name.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with database.short_transaction():
+            resumed = [schedules.resume(reference, by=base.ACTOR) for reference in options["schedulers"]]
+        lines = [
+            f"{base.cell(s)} is enabled" + (f", and runs next at {base.cell(s.next_run_at)}." if s.next_run_at else ".")
+            for s in resumed
+        ]
+        self.show(records.schedulers(resumed), "\n".join(lines))

@@ -1,0 +1,52 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from schedulers.management import base
+from schedulers.operations import parsing, records, schedules, selection
+
+HEADINGS = ("id", "name", "runs", "when", "zone", "next run", "state")
+
+
+class Command(base.DataCommand):
+    help = "List schedulers, or show one in full."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("scheduler", nargs="?", help="An id or a name.")
+        parser.add_argument("--app")
+        parser.add_argument("--queue")
+        parser.add_argument("--search", metavar="TEXT", help="A part of the name or the description.")
+        parser.add_argument("--paused", dest="status", action="store_const", const=False)
+        parser.add_argument("--enabled", dest="status", action="store_const", const=True)
+        parser.add_argument("--invalid", action="store_const", const=True, help="Those that have a problem.")
+
+    def handle(self, *args: Any, scheduler: str | None, **options: Any) -> None:
+        if scheduler:
+            [record] = records.schedulers([schedules.get(scheduler)])
+            self.show(record, lambda: base.listing(record))
+            return
+        wanted = {name: options[name] for name in ("app", "queue", "search", "status", "invalid")}
+        rows = selection.schedulers(parsing.parse(selection.SchedulerFilter, wanted))
+        found = records.schedulers(list(rows.order_by("pk")))
+        self.show(found, lambda: base.table(HEADINGS, map(line, found), "No schedulers."))
+
+
+def line(record: records.Record) -> list[Any]:
+    target = next(f"{kind} {record[f'{kind}_id']}" for kind in ("report", "worker", "reminder") if record[f"{kind}_id"])
+    when = [
+        record["schedule"],
+        record["date_time"] and base.cell(record["date_time"]),
+        record["triggers"] and "triggers",
+        record["stay_alive"] and "always on",
+    ]
+    state = f"invalid: {record['problem']}" if record["problem"] else "enabled" if record["status"] else "paused"
+    if state == "enabled" and record["stage"] != "production":
+        state = record["stage"]
+    return [
+        record["id"],
+        record["name"] or record["description"][:40],
+        target,
+        " and ".join(filter(None, when)) or "by hand",
+        record["timezone"],
+        record["next_run_at"],
+        state,
+    ]

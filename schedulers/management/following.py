@@ -1,0 +1,58 @@
+"""Staying with an execution until it ends, for `run --wait` and `logs --follow`."""
+
+import time
+from collections.abc import Iterator
+
+from django.core.management import CommandError
+
+from schedulers import clock, database, journal
+from schedulers.management.base import cell
+from schedulers.models import SchedulerExecution
+from schedulers.operations import figures, runs
+
+POLL_SECONDS = 0.2
+#: Exit codes. 2 is argparse's, for a mistyped command.
+EXITS = {"failed": 1, "cancelled": 3, "skipped": 4}
+TIMED_OUT = 124
+INTERRUPTED = 130
+
+
+def until_finished(execution: SchedulerExecution, timeout: float | None) -> Iterator[SchedulerExecution]:
+    """The execution as it stands, again and again. The last one has finished."""
+    began = clock.timestamp()
+    yield execution
+    while not execution.finished:
+        if timeout is not None and clock.timestamp() - began >= timeout:
+            raise CommandError(f"{execution} is still {execution.state} after {timeout:g} s.", returncode=TIMED_OUT)
+        try:
+            time.sleep(POLL_SECONDS)
+        except KeyboardInterrupt:
+            cause = f"{execution} goes on; `cancel {execution.pk}` stops it."
+            raise CommandError(cause, returncode=INTERRUPTED) from None
+        with database.tolerating_outage():
+            execution = runs.get(execution.pk)
+            yield execution
+
+
+def standing(execution: SchedulerExecution) -> str:
+    """Where an unfinished execution stands, in a line."""
+    text = str(execution.get_phase_display())
+    if execution.phase in ("later", "backoff"):
+        text += f" at {cell(execution.due_at)}"
+    if execution.phase == "backoff":
+        text += f", after: {cell(execution.failed_reason)}"
+    elif execution.phase == "ready":
+        workers = list(figures.live_processes().filter(role="worker"))
+        if not figures.processes.serving(execution.queue, workers):
+            text += f"; none serves the queue {cell(execution.queue)}"
+    elif execution.phase == "running" and isinstance(execution.progress, dict):
+        text += ": " + ", ".join(f"{name} {cell(value)}" for name, value in execution.progress.items() if value)
+    return text
+
+
+def require_success(execution: SchedulerExecution) -> None:
+    if execution.state != "succeeded":
+        reasons = {"failed": execution.failed_reason, "cancelled": execution.cancel_reason}
+        reason = journal.one_line(reasons.get(execution.state, execution.skip_reason) or "", 1000)
+        ending = "failed" if execution.state == "failed" else f"was {execution.state}"
+        raise CommandError(f"{execution} {ending}: {reason}", returncode=EXITS[execution.state])
