@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from environ import Env
 
-from scheduler_project import databases, home
+from scheduler_project import databases, home, logs
 
 env = Env()
 
@@ -21,6 +21,15 @@ DEBUG = False
 SECRET_KEY = os.environ.get("SECRET_KEY") or home.secret_key(ONBEAT_HOME)
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"]), _host]
 CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
+if _base.scheme == "https":
+    # A proxy ends TLS, and says so.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    # Only browsers are redirected: probes come from inside, and a client would repeat a POST as a GET.
+    SECURE_REDIRECT_EXEMPT = [r"^(?!$|admin|docs)"]
+    SECURE_HSTS_SECONDS = 365 * 86400
+    # These two would bind the domain's other hosts to TLS, which is not for one service to decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 INSTALLED_APPS = [
     "scheduler_project",
@@ -41,6 +50,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "schedulers.throttling.LoginThrottle",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -99,7 +109,7 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"lines": {"()": "scheduler_project.logs.LineFormatter"}},
+    "formatters": {"lines": {"()": logs.formatter(os.environ.get("ONBEAT_LOG_FORMAT") or "text")}},
     "filters": {"unhealthy": {"()": "scheduler_project.logs.NotHealthProbe"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout", "formatter": "lines"}},
     "root": {"handlers": ["console"], "level": "WARNING"},

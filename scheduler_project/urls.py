@@ -2,6 +2,10 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
+from scheduler_project import refusals
+
+handler400, handler404, handler500 = refusals.bad_request, refusals.not_found, refusals.server_error
+
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
