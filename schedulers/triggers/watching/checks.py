@@ -34,6 +34,8 @@ def check(watcher: Watcher) -> None:
 
 
 def _check_location(location: str) -> None:
+    if "{{" in location or "*" in location:
+        raise invalid("location", "Must be a plain folder. Wildcards and dates belong in the pattern.")
     if "://" not in location:
         if not location.startswith("/"):
             raise invalid("location", "Must be an absolute path, or a URL such as s3://bucket/folder.")
@@ -49,8 +51,6 @@ def _check_location(location: str) -> None:
         raise invalid("location", "May not hold a password or options. Put them in the credentials.")
     if bool(host) == (parts.scheme == "file"):
         raise invalid("location", "Must name a bucket or host, or be a path such as file:///data/in.")
-    if "{{" in location or "*" in location:
-        raise invalid("location", "Must be a plain folder. Wildcards and dates belong in the pattern.")
 
 
 def _check_pattern(watcher: Watcher) -> None:

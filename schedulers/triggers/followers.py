@@ -1,0 +1,38 @@
+"""Finished runs and steps become arrivals, in the transaction that records them."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from schedulers.lifecycle import hooks
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.triggers import arrivals, gates, topics
+
+ON = {"succeeded": "success", "failed": "failure"}
+
+
+@hooks.on_attempt_end
+def runs_ended(executions: Sequence[SchedulerExecution], now: datetime) -> None:
+    ended = [execution for execution in executions if execution.state in ON]
+    schedulers = _in_production({execution.scheduler_id for execution in ended})
+    found = []
+    for execution in ended:
+        if scheduler := schedulers.get(execution.scheduler_id):
+            heard = [topics.job(scheduler.pk, ON[execution.state]), topics.job(scheduler.pk, "any")]
+            details = {"type": "job"} | {f: getattr(execution, f) for f in ("state", "result", "failed_reason")}
+            key = f"job-{execution.pk}-{execution.state}"
+            found.append(arrivals.of_run(execution, scheduler, key, heard, details, now))
+    gates.deliver(found, now)
+
+
+@hooks.on_step_success
+def step_succeeded(execution: SchedulerExecution, step: str, now: datetime) -> None:
+    for scheduler in _in_production([execution.scheduler_id]).values():
+        heard = [topics.step(scheduler.pk, step), topics.step(scheduler.app, step)]
+        key = f"step-{execution.pk}-{topics.digest(step)}"
+        gates.deliver([arrivals.of_run(execution, scheduler, key, heard, {"type": "process", "step": step}, now)], now)
+
+
+def _in_production(ids: Collection[int | None]) -> dict[int | None, Scheduler]:
+    """A development job sets off nothing."""
+    found = Scheduler.objects.filter(pk__in=ids, stage=Scheduler.Stage.PRODUCTION).only("name", "description", "app")
+    return {scheduler.pk: scheduler for scheduler in found}

@@ -1,0 +1,72 @@
+"""Passing arrivals and slots to the schedulers that listen, in a number of queries that does not grow with them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from schedulers import database
+from schedulers.conf import Setting
+from schedulers.journal import log
+from schedulers.models import Receipt, Trigger
+from schedulers.triggers import all_of, any_of, listeners, slots, topics
+from schedulers.triggers.arrivals import Arrival
+from schedulers.triggers.listeners import Listener
+
+DEPTH = Setting("ONBEAT_TRIGGER_DEPTH", 100)
+BATCH = 1000
+
+
+def deliver(arrivals: Sequence[Arrival], now: datetime) -> None:
+    """Call it in the transaction that records the arrivals."""
+    listening = Trigger.objects.filter(topic__in={topic for arrival in arrivals for topic in arrival.topics})
+    audience = defaultdict(set)
+    for topic, scheduler_id in listening.values_list("topic", "scheduler_id"):
+        audience[topic].add(scheduler_id)
+    addressed = defaultdict(list)
+    for arrival in _unrepeated([arrival for arrival in arrivals if any(audience[t] for t in arrival.topics)]):
+        for scheduler_id in set().union(*(audience[topic] for topic in arrival.topics)):
+            addressed[scheduler_id].append(arrival)
+    if not addressed:
+        return
+
+    locked = listeners.lock(addressed)
+    # An `and` sees everything in the order in which it happened, even when beat is behind.
+    line = slots.take([listener for listener in locked if listener.needs_all], now)
+    for listener in locked:
+        line[listener] += [arrival for arrival in addressed[listener.scheduler.pk] if _admits(listener, arrival)]
+    _apply(line, locked, now)
+
+
+def fire_slots(now: datetime) -> int:
+    """Deal with a batch of due time conditions. Returns the number of their schedulers."""
+    with database.short_transaction():
+        due = Trigger.objects.filter(next_at__lte=now).order_by("next_at").values_list("scheduler_id", flat=True)
+        locked = listeners.lock(set(due[:BATCH]), skip_locked=True)
+        _apply(slots.take(locked, now), locked, now)
+    return len(locked)
+
+
+def _apply(line: Mapping[Listener, Sequence[Arrival]], locked: Sequence[Listener], now: datetime) -> None:
+    all_of.apply({listener: its for listener, its in line.items() if its and listener.needs_all})
+    any_of.apply({listener: its for listener, its in line.items() if its and not listener.needs_all})
+    listeners.write(locked, now)
+
+
+def _admits(listener: Listener, arrival: Arrival) -> bool:
+    # Its conditions may have been edited before the lock was taken.
+    if not listener.listens(arrival.at) or not any(trigger.topic in arrival.topics for trigger in listener.triggers):
+        return False
+    if arrival.depth > DEPTH():
+        reason = f"depth: more than {DEPTH()} runs in a row set each other off, which looks like a cycle."
+        listener.skip(arrival.key, arrival.at, arrival.texts, reason)
+        log.error("[scheduler_id=%s] Stopped by %s", listener.scheduler.pk, reason)
+        return False
+    return True
+
+
+def _unrepeated(arrivals: list[Arrival]) -> list[Arrival]:
+    marks = {(a.once_for, topics.digest(a.key)) for a in arrivals if a.once_for}
+    receipts = Receipt.objects.filter(execution_id__in={execution_id for execution_id, _ in marks})
+    passed_on = set(receipts.values_list("execution_id", "topic"))
+    database.insert_rows(Receipt, [{"execution_id": pk, "topic": topic} for pk, topic in marks - passed_on])
+    return [a for a in arrivals if not a.once_for or (a.once_for, topics.digest(a.key)) not in passed_on]
