@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
@@ -13,3 +15,4 @@ class SchedulersConfig(AppConfig):
 
         post_migrate.connect(statements.install, sender=self)
         post_migrate.connect(access.create_roles)
+        import_module("schedulers.triggers.followers")

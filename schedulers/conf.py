@@ -33,6 +33,8 @@ class Setting(Generic[T]):
 
 
 BASE_URL = Setting("ONBEAT_BASE_URL", "")
+#: Under `missed: all`, how many of the newest slots run after one outage.
+CATCH_UP_LIMIT = Setting("ONBEAT_CATCH_UP_LIMIT", 1000)
 LEASE = Setting("ONBEAT_LEASE", 20.0)
 MODULES: Setting[list[str]] = Setting("ONBEAT_MODULES", [])
 TIMEZONE = Setting("ONBEAT_TIMEZONE", "UTC")

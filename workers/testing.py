@@ -15,6 +15,8 @@ from schedulers.beat.sweep import Sweep
 from schedulers.lifecycle import admission, claims, finishing
 from schedulers.lifecycle.records import Claim, Outcome, Wanted
 from schedulers.loops import Loop
+from schedulers.triggers import timers
+from schedulers.triggers.watching import polling
 from workers.jobs.job import Cancellation, Job
 from workers.runtime import attempt, keeper
 from workers.runtime.logbook import Logbook
@@ -27,7 +29,7 @@ class Simulation:
         at = datetime.fromisoformat(start) if isinstance(start, str) else start or datetime.now(UTC)
         self.clock = clock.ManualClock(at if at.tzinfo else at.replace(tzinfo=UTC))
         #: The chores that `tick` runs before it fires slots.
-        self.chores: list[Loop] = [Sweep()]
+        self.chores: list[Loop] = [Sweep(), timers.Timers()]
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
@@ -47,7 +49,8 @@ class Simulation:
         end = self.now + (seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds))
         self.run()
         while self.now < end:
-            self.clock.at = min([end, *(due for due in firing.earliest() if due and due > self.now)])
+            upcoming = (*firing.earliest(), timers.earliest(), polling.earliest())
+            self.clock.at = min([end, *(due for due in upcoming if due and due > self.now)])
             self.run()
 
     def jump(self, seconds: float) -> None:
@@ -65,6 +68,8 @@ class Simulation:
         self.commit()
         for chore in self.chores:
             chore.tick(self.now)
+        for poll in polling.claim_due(self.now):
+            poll.run()
         while firing.fire_batch(self.now):
             self.commit()
         admission.release_due(self.now)

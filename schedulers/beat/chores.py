@@ -9,12 +9,16 @@ from schedulers.beat.sweep import Sweep
 from schedulers.beat.tallier import Tallier
 from schedulers.loops import Loop
 from schedulers.presence import Presence
+from schedulers.triggers.timers import Timers
+from schedulers.triggers.watching.chore import Watching
 
 #: `workers` adds its own to these at start-up.
 every_beat: list[Callable[[], Loop]] = [
     Sweep,
     Replanner,
     Ringer,
+    Timers,
+    Watching,
 ]
 leader_only: list[Callable[[], Loop]] = [
     Admitter,

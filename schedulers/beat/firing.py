@@ -9,7 +9,7 @@ from django.db.models import F, TextField
 from django.db.models.functions import Cast
 
 from schedulers import adoption, clock, database, isolation, params, planning, signals
-from schedulers.conf import Setting
+from schedulers.conf import CATCH_UP_LIMIT
 from schedulers.isolation import Schedulers
 from schedulers.journal import log
 from schedulers.lifecycle import admission, creation
@@ -19,9 +19,6 @@ from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.presence import Presence
 from schedulers.timing import plans, slots
 from schedulers.timing.plans import Plan
-
-#: Under `missed: all`, how many of the newest slots run after one outage.
-CATCH_UP_LIMIT = Setting("ONBEAT_CATCH_UP_LIMIT", 1000)
 
 BATCH = 1000
 # Rows that are catching up make many runs each. Past this many, the rest of a batch is left to the next.
