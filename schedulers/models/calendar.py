@@ -36,6 +36,9 @@ class Calendar(models.Model):
     open_dates = _dates("Open on these, even at a weekend or on a holiday.")
     planned = JSONText(null=True, editable=False, help_text="The rules that its schedulers were last planned by.")
 
+    # Beat's own notes, which are no part of the definition.
+    secret_fields = ("planned",)
+
     def __str__(self) -> str:
         return self.name
 

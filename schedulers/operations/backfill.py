@@ -1,0 +1,129 @@
+"""Running the slots of a past range that never ran."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any
+
+from django.db import transaction
+from pydantic import Field
+
+from schedulers import clock, limits, params, planning, retention
+from schedulers.errors import Conflict, invalid
+from schedulers.lifecycle import creation
+from schedulers.lifecycle.creation import Cause, NewRun
+from schedulers.models import Scheduler
+from schedulers.models.columns import json_text
+from schedulers.operations import audit, parsing, schedules
+from schedulers.operations.audit import PYTHON, Actor
+from schedulers.operations.parsing import Fields, Time
+from schedulers.timing import plans, slots, zones
+from schedulers.timing.plans import Plan
+from schedulers.timing.series import INSTANT
+
+BATCH = 250
+
+
+class BackfillFields(Fields):
+    start: Time = Field(description="The earliest slot to consider.")
+    end: Time = Field(description="The latest. A date alone means the end of that day.")
+    dry_run: bool = Field(False, description="Say what would run, and run nothing.")
+    confirm: bool = Field(False, description="Also run slots whose history has been pruned, and which may have run.")
+
+
+@dataclass(frozen=True)
+class Backfill:
+    dry_run: bool
+    #: The slots that were queued, or would be, oldest first.
+    slots: list[datetime]
+    #: How many were left alone, because they have run or are waiting to.
+    already_run: int
+    #: How many of `slots` may have run after all, since their history has been pruned.
+    unknown: int
+
+
+def backfill(reference: schedules.Reference, request: Mapping[str, Any], *, by: Actor = PYTHON) -> Backfill:
+    """`request` has the fields of `BackfillFields`. Like a manual run, it works on a paused scheduler."""
+    asked = parsing.parse(BackfillFields, request)
+    scheduler, now = schedules.get(reference), clock.now()
+    if not scheduler.schedule or scheduler.stay_alive:
+        raise Conflict(f"{scheduler} has no schedule, and so no slots to backfill.")
+    with parsing.timing_errors():
+        params.check(scheduler, complete=True)
+        # Paused time is what people most often want filled in.
+        scheduler.paused_until = scheduler.date_time = None
+        plan = planning.plan_of(scheduler)
+        start, end = zones.moment(asked.start, plan.zone), zones.moment(asked.end, plan.zone)
+        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(request["end"]).strip()):
+            end = zones.moment(asked.end + timedelta(days=1), plan.zone) - INSTANT
+        every_slot = _slots(scheduler, plan, start, end, now)
+
+    keys = _free_keys(scheduler, every_slot)
+    pruned = retention.pruned_until()
+    unknown = sum(slot <= pruned for slot in keys) if pruned and scheduler.created_at <= pruned else 0
+    result = Backfill(asked.dry_run, sorted(keys), len(every_slot) - len(keys), unknown)
+    if asked.dry_run:
+        return result
+    if pruned and unknown and not asked.confirm:
+        raise Conflict(
+            f"History up to {pruned:%Y-%m-%d %H:%M} UTC has been pruned, so {unknown:,} of these slots may already "
+            "have run. Use confirm to run them all the same."
+        )
+    with transaction.atomic():
+        for first in range(0, len(keys), BATCH):
+            batch = result.slots[first : first + BATCH]
+            creation.create([_run(scheduler, plan, slot, keys[slot], now) for slot in batch], now)
+        audit.record(
+            by, "backfill", "scheduler", [(scheduler.pk, None, {"start": start, "end": end, "count": len(keys)})]
+        )
+    return result
+
+
+def _slots(scheduler: Scheduler, plan: Plan, start: datetime, end: datetime, now: datetime) -> list[datetime]:
+    if end < start:
+        raise invalid("end", "Must not be before start.")
+    if start > now:
+        raise invalid("start", "Must be in the past.")
+    # What beat has yet to reach is beat's to fire.
+    end = min(end, now if scheduler.planned_after else scheduler.created_at)
+    if scheduler.next_run_at:
+        end = min(end, scheduler.next_run_at - plans.offset(scheduler.pk, scheduler.jitter) - INSTANT)
+    if (size := plan.count(start - INSTANT, end)) > limits.BACKFILL_SLOTS:
+        raise invalid("end", f"The range holds {size:,} slots, more than the limit of {limits.BACKFILL_SLOTS:,}.")
+    return list(plan.slots(start - INSTANT, end))
+
+
+def _free_keys(scheduler: Scheduler, candidates: list[datetime]) -> dict[datetime, str]:
+    """A new key for each slot that never started. A backfill that was cancelled has used up its key."""
+    for prefix in ("cron", "date"):
+        started = _started(scheduler, {slots.key(prefix, slot): slot for slot in candidates})
+        candidates = [slot for slot in candidates if not started.get(slot)]
+    free: dict[datetime, str] = {}
+    rounds = count(1)
+    while candidates:
+        prefix = "backfill" if (number := next(rounds)) == 1 else f"backfill{number}"
+        keys = {slots.key(prefix, slot): slot for slot in candidates}
+        started = _started(scheduler, keys)
+        free |= {slot: key for key, slot in keys.items() if slot not in started}
+        candidates = [slot for slot, has_started in started.items() if not has_started]
+    return free
+
+
+def _started(scheduler: Scheduler, keys: dict[str, datetime]) -> dict[datetime, bool]:
+    """For each slot that has an execution under its key: whether that started, or still will."""
+    listed = list(keys)
+    return {
+        keys[key]: attempt > 0 or state not in ("skipped", "cancelled")
+        for first in range(0, len(listed), BATCH)
+        for key, state, attempt in scheduler.executions.filter(
+            execution_key__in=listed[first : first + BATCH]
+        ).values_list("execution_key", "state", "attempt")
+    }
+
+
+def _run(scheduler: Scheduler, plan: Plan, slot: datetime, key: str, now: datetime) -> NewRun:
+    text = params.render(json_text(scheduler.params), scheduler, slot, plan)
+    # Due now, so that old slots do not go ahead of everything else in the queue.
+    return NewRun(scheduler, key, Cause.BACKFILL, slot, text, due_at=now)
