@@ -1,10 +1,12 @@
 """DATABASE_URL as Django's settings."""
 
+import socket
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
+from django.db.backends.signals import connection_created
 from environ import Env
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -13,6 +15,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "postgresql": {"connect_timeout": 5, "keepalives_idle": 4, "keepalives_interval": 2, "tcp_user_timeout": 10_000},
     "mysql": {"connect_timeout": 5, "charset": "utf8mb4"},
 }
+KEEPALIVE = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 10_000}
 DRIVERS = {"postgresql": ("psycopg", "postgres"), "mysql": ("pymysql", "mysql")}
 
 
@@ -31,6 +34,7 @@ def configure(url: str, home: Path) -> dict[str, Any]:
         import pymysql
 
         pymysql.install_as_MySQLdb()
+        connection_created.connect(_notice_a_vanished_server)
     return {
         **config,
         "OPTIONS": OPTIONS[engine] | dict(config.get("OPTIONS", {})),
@@ -39,3 +43,12 @@ def configure(url: str, home: Path) -> dict[str, Any]:
         # They do not survive a transaction pooler.
         "DISABLE_SERVER_SIDE_CURSORS": True,
     }
+
+
+def _notice_a_vanished_server(connection: Any, **_: object) -> None:
+    """PyMySQL has no option for it, and would wait two hours. A read timeout would also end a slow, healthy query."""
+    channel = connection.connection._sock if connection.vendor == "mysql" else None
+    if channel and channel.family != socket.AF_UNIX:
+        for name, value in KEEPALIVE.items():
+            if hasattr(socket, name):
+                channel.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

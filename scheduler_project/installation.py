@@ -9,7 +9,9 @@ from django.db import Error, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.crypto import salted_hmac
 
-from schedulers import database
+from schedulers import checks, database
+from schedulers.journal import log
+from schedulers.lifecycle import statements
 from schedulers.models import Installation
 
 KEY = "secret key fingerprint"
@@ -21,6 +23,11 @@ def set_up(*, adopt_key: bool = False) -> str | None:
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, interactive=False, skip_checks=False)
+    else:
+        # A release may bring a new stored function and no migration.
+        statements.install()
+        for warning in checks.server_keeps_utc([connection.alias]):
+            log.warning("%s %s", warning.msg, warning.hint)
     with transaction.atomic():
         if adopt_key:
             Installation.objects.filter(name=KEY).update(value=_fingerprint())

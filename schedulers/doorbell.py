@@ -6,10 +6,10 @@ import threading
 from collections import Counter
 from typing import Any
 
-from celery import current_app
 from kombu import Exchange, Queue
 
 from schedulers import database
+from schedulers.broker import Link
 from schedulers.conf import Setting
 from schedulers.errors import sentence
 from schedulers.journal import log
@@ -20,7 +20,6 @@ TASK = "onbeat.wake"
 # A Celery worker whose job turns slow rings again, so a few rings are enough to wake any number of them.
 RINGS_AT_ONCE = 4
 MOST_UNANSWERED = 16
-TIMEOUT = 3.0
 
 
 def broker_queue(queue: str) -> Queue:
@@ -41,15 +40,15 @@ class Doorbell:
         self._wanted: Counter[str] = Counter()
         self._busy = False
         self._thread: threading.Thread | None = None
-        self._producer: Any = None
         self._trouble = ""
 
     def ring(self, queue: str, times: int = 1) -> None:
         with self._changed:
             self._wanted[queue] += times
             if self._thread is None:
-                app = current_app._get_current_object()
-                self._thread = threading.Thread(target=self._publish_forever, args=[app], name="Doorbell", daemon=True)
+                self._thread = threading.Thread(
+                    target=self._publish_forever, args=[Link()], name="Doorbell", daemon=True
+                )
                 self._thread.start()
             self._changed.notify_all()
 
@@ -58,7 +57,7 @@ class Doorbell:
         with self._changed:
             self._changed.wait_for(lambda: not self._wanted and not self._busy, seconds)
 
-    def _publish_forever(self, app: Any) -> None:
+    def _publish_forever(self, link: Link) -> None:
         while True:
             with self._changed:
                 self._busy = False
@@ -66,34 +65,29 @@ class Doorbell:
                 self._changed.wait_for(lambda: self._wanted)
                 wanted, self._wanted, self._busy = self._wanted, Counter(), True
             # A kept connection may have gone stale, so one failure earns a second try on a new one.
-            if self._producer is None or not self._try(app, wanted, quiet=True):
-                self._try(app, wanted, quiet=False)
+            if not link.open or not self._try(link, wanted, quiet=True):
+                self._try(link, wanted, quiet=False)
 
-    def _try(self, app: Any, wanted: Counter[str], *, quiet: bool) -> bool:
+    def _try(self, link: Link, wanted: Counter[str], *, quiet: bool) -> bool:
         try:
-            for queue, times in wanted.items():
-                self._publish(app, queue, times)
+            with link.use() as connection:
+                producer = link.app.amqp.Producer(connection, auto_declare=False)
+                for queue, times in wanted.items():
+                    _publish(link.app, producer, queue, times)
         except Exception as error:
-            if self._producer is not None:
-                self._producer.connection.collect(socket_timeout=0)
-                self._producer = None
             if not quiet and sentence(error) != self._trouble:
                 self._trouble = sentence(error)
-                log.warning("The broker is out of reach, so runs wait in the database: %s", self._trouble)
+                log.warning("The broker is out of reach, so runs may start late: %s", self._trouble)
             return False
         self._trouble = ""
         return True
 
-    def _publish(self, app: Any, queue: str, times: int) -> None:
-        if self._producer is None:
-            timeouts = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
-            options = dict.fromkeys(timeouts, TIMEOUT) | {"max_retries": 0}
-            connection = app.connection_for_write(connect_timeout=TIMEOUT, transport_options=options)
-            self._producer = app.amqp.Producer(connection.ensure_connection(max_retries=0), auto_declare=False)
-        target = broker_queue(queue)
-        unanswered = target(self._producer.channel).queue_declare().message_count
-        for _ in range(min(times, RINGS_AT_ONCE, MOST_UNANSWERED - unanswered)):
-            app.send_task(TASK, [queue], queue=target, producer=self._producer, retry=False, ignore_result=True)
+
+def _publish(app: Any, producer: Any, queue: str, times: int) -> None:
+    target = broker_queue(queue)
+    unanswered = target(producer.channel).queue_declare().message_count
+    for _ in range(min(times, RINGS_AT_ONCE, MOST_UNANSWERED - unanswered)):
+        app.send_task(TASK, [queue], queue=target, producer=producer, retry=False, ignore_result=True)
 
 
 bell = Doorbell()

@@ -1,0 +1,117 @@
+"""The chore that deletes what has outlived its retention, one small batch at a time."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+
+from schedulers import database, models, retention
+from schedulers.conf import Setting
+from schedulers.loops import Loop
+from schedulers.models import LogChunk, Scheduler, SchedulerExecution
+from schedulers.models.execution import DEAD_LETTER
+from schedulers.tallies import rolling
+
+BATCH = 500
+#: Given the time, it deletes a batch for each step that is taken.
+Rule = Callable[[datetime], Iterator[None]]
+
+executions = SchedulerExecution.objects
+
+
+def in_batches(expired: QuerySet[Any]) -> Iterator[None]:
+    while ids := list(expired.order_by("pk").values_list("pk", flat=True)[:BATCH]):
+        with database.short_transaction():
+            expired.filter(pk__in=ids).delete()
+        yield
+
+
+def by_age(model: Any, column: str, *kept_for: Setting[float]) -> Rule:
+    def rule(now: datetime) -> Iterator[None]:
+        if cutoff := retention.cutoff(now, *kept_for):
+            yield from in_batches(model.objects.filter(**{f"{column}__lt": cutoff}))
+
+    return rule
+
+
+def history(now: datetime) -> Iterator[None]:
+    if cutoff := retention.cutoff(now, retention.HISTORY):
+        keys_cutoff = retention.cutoff(now, retention.KEYS)
+        guarding = Q(execution_key__startswith="key-") & (Q(finished_at__gte=keys_cutoff) if keys_cutoff else Q())
+        expired = executions.filter(rolling.counted(), finished_at__lt=cutoff).exclude(guarding)
+        yield from _walk("history", expired, _delete_executions)
+
+
+def logs(now: datetime) -> Iterator[None]:
+    """Each execution is looked at once. A log that is spared then stays for as long as its execution."""
+    if cutoff := retention.cutoff(now, retention.LOGS):
+        expired, done = executions.filter(finished_at__lt=cutoff), retention.pruned_until("logs")
+        yield from _walk("logs", expired.filter(finished_at__gte=done) if done else expired, _delete_logs)
+
+
+def _delete_executions(ids: Sequence[int]) -> None:
+    executions.filter(pk__in=ids).only("pk").delete()
+
+
+def _delete_logs(ids: Sequence[int]) -> None:
+    LogChunk.objects.filter(execution_id__in=ids).delete()
+
+
+def _walk(what: str, expired: QuerySet[SchedulerExecution], delete: Callable[[Sequence[int]], None]) -> Iterator[None]:
+    """Oldest first, stepping over what must stay, so that no batch reads it again."""
+    ahead = expired = expired.exclude(DEAD_LETTER).order_by("finished_at", "pk")
+    while rows := list(ahead.values_list("pk", "scheduler_id", "finished_at")[:BATCH]):
+        spared = _last_runs({scheduler_id for _, scheduler_id, _ in rows})
+        with database.short_transaction():
+            # Checked again under the lock, since somebody may just have retried one.
+            chosen = expired.filter(pk__in=[pk for pk, _, _ in rows if pk not in spared])
+            if doomed := dict(chosen.select_for_update(skip_locked=True).values_list("pk", "finished_at")):
+                delete(list(doomed))
+                retention.record_pruned(what, max(filter(None, doomed.values())))
+        pk, _, finished_at = rows[-1]
+        ahead = expired.filter(finished_at__gte=finished_at).exclude(finished_at=finished_at, pk__lte=pk)
+        yield
+
+
+def _last_runs(scheduler_ids: set[int | None]) -> set[int]:
+    """Each scheduler's last record, last run that started, and last success."""
+    own = executions.filter(scheduler_id=OuterRef("pk"), finished_at__isnull=False).order_by("-pk").values("pk")
+    newest = [Subquery(runs[:1]) for runs in (own, own.filter(attempt__gt=0), own.filter(state="succeeded"))]
+    return {pk for row in Scheduler.objects.filter(pk__in=scheduler_ids - {None}).values_list(*newest) for pk in row}
+
+
+#: `workers` adds its own to these at start-up.
+rules: list[Rule] = [
+    history,
+    logs,
+    by_age(models.AuditEntry, "at", retention.AUDIT),
+    by_age(models.Event, "received_at", retention.EVENTS, retention.KEYS),
+    by_age(models.HeldCause, "expires_at", retention.EVENTS),
+    by_age(models.Period, "deadline", retention.HISTORY),
+    # A file that is still at its location has no `gone_at`, and its row is what stops it from firing again.
+    by_age(models.WatchedFile, "gone_at", retention.HISTORY),
+    by_age(models.FailedNotice, "created_at", retention.HISTORY),
+]
+
+
+class Pruner(Loop):
+    interval = 3600.0
+
+    def __init__(self) -> None:
+        self._round: list[Iterator[None]] | None = None
+
+    def tick(self, now: datetime) -> float | None:
+        """One batch. A rule that fails sits out the rest of the round, so it holds up no other."""
+        if self._round is None:
+            self._round = [rule(now) for rule in rules]
+        began = time.monotonic()
+        while self._round:
+            steps = self._round.pop(0)
+            for _ in steps:
+                self._round.append(steps)
+                # Others get the database for at least three quarters of the time.
+                return max(0.02, 3 * (time.monotonic() - began))
+        self._round = None
+        return None

@@ -1,0 +1,46 @@
+"""A broker connection for one thread, which never waits long and is replaced after any error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from celery import current_app
+
+TIMEOUT = 3.0
+
+
+def is_rabbitmq() -> bool:
+    return current_app.connection_for_write().transport_cls in ("amqp", "amqps", "pyamqp")
+
+
+class Link:
+    def __init__(self, *, heartbeat: int = 0, **transport_options: Any) -> None:
+        # Read now, since `current_app` may be another in the thread that uses this.
+        self.app = current_app._get_current_object()
+        timeouts = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
+        options = dict.fromkeys(timeouts, TIMEOUT) | {"max_retries": 0} | transport_options
+        self._options = {"connect_timeout": TIMEOUT, "heartbeat": heartbeat, "transport_options": options}
+        self._connection: Any = None
+
+    @property
+    def open(self) -> bool:
+        return self._connection is not None
+
+    @contextmanager
+    def use(self) -> Iterator[Any]:
+        """A kombu connection."""
+        try:
+            if self._connection is None:
+                self._connection = self.app.connection_for_write(**self._options)
+                self._connection.ensure_connection(max_retries=0)
+            yield self._connection
+        except Exception:
+            self.drop()
+            raise
+
+    def drop(self) -> None:
+        """Without a goodbye, which a frozen broker would never answer."""
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(Exception):
+                connection.collect()

@@ -1,0 +1,137 @@
+"""A process that freezes with locks, a transaction left open by hand, and a database that refuses for a while."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from django.db import connection, connections, transaction
+
+from schedulers import database
+from schedulers.beat import firing
+from schedulers.lifecycle import admission, claims, finishing, hooks, statements
+from schedulers.lifecycle.records import Outcome, Wanted
+from schedulers.models import ConcurrencyLimit, Scheduler, SchedulerExecution
+from schedulers.operations import runs
+from tests.support.servers import eventually
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def elsewhere():
+    """Run a function as another process would: on a connection of its own."""
+    if connection.vendor == "sqlite":
+        pytest.skip("SQLite has one lock, and no server to take it away")
+
+    def run(function):
+        try:
+            return function()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor() as pool:
+        yield lambda function: pool.submit(run, function)
+
+
+@contextmanager
+def stalled(elsewhere, work, before):
+    """Another process does `work`, but stands still ahead of the first statement that holds the text `before`."""
+    reached, thaw = threading.Event(), threading.Event()
+
+    def stall(execute, sql, *rest):
+        if before in sql:
+            reached.set()
+            thaw.wait()
+        return execute(sql, *rest)
+
+    def stalling():
+        with connection.execute_wrapper(stall):
+            work()
+
+    outcome = elsewhere(stalling)
+    try:
+        assert reached.wait(60)
+        yield outcome
+    finally:
+        thaw.set()
+
+
+def test_a_beat_frozen_in_a_batch_loses_its_locks_and_wakes_to_a_passing_error(sim, make, elsewhere, monkeypatch):
+    monkeypatch.setattr(database, "FROZEN_SECONDS", 1)
+    scheduler = make(schedule="0 8 * * *")
+    sim.jump(30)
+    with stalled(elsewhere, lambda: firing.fire_batch(sim.now), before="INSERT") as frozen:
+        eventually(lambda: firing.fire_batch(sim.now), 20)
+    assert isinstance(frozen.exception(), database.TRANSIENT)
+    assert scheduler.executions.count() == 1
+
+
+def test_a_worker_frozen_in_a_claim_loses_its_locks(sim, make, elsewhere, monkeypatch):
+    if connection.vendor == "postgresql":
+        pytest.skip("a claim is one statement there")
+    monkeypatch.setattr(database, "FROZEN_SECONDS", 1)
+    execution = runs.run(make().pk)
+    wanted = Wanted("default", 1, "frozen", claims.new_token())
+    with stalled(elsewhere, lambda: statements.succeed_and_claim((), wanted, sim.now), before="attempt = attempt"):
+        assert eventually(sim.claim, 20).id == execution.pk
+
+
+def test_the_limit_on_a_short_transaction_ends_with_it(elsewhere):
+    show = "SELECT @@wait_timeout" if connection.vendor == "mysql" else "SHOW idle_in_transaction_session_timeout"
+    before, afterwards = database.query(show), []
+    with database.short_transaction():
+        assert database.query(show) != before
+        database.after_commit(lambda: afterwards.append(database.query(show)))
+    with pytest.raises(ZeroDivisionError), database.short_transaction():
+        raise ZeroDivisionError
+    assert [*afterwards, database.query(show)] == [before, before]
+
+
+def test_a_refusal_inside_a_short_transaction_leaves_the_callers_usable(make):
+    scheduler = make()
+    with transaction.atomic():
+        with pytest.raises(ZeroDivisionError), database.short_transaction():
+            Scheduler.objects.update(description="undone")
+            raise ZeroDivisionError
+        assert Scheduler.objects.get(pk=scheduler.pk).description == ""
+
+
+@pytest.mark.parametrize("model", [Scheduler, ConcurrencyLimit])
+def test_a_transaction_left_open_on_one_row_delays_no_other_scheduler(sim, make, elsewhere, model):
+    limit = ConcurrencyLimit.objects.create(name="one", size=1)
+    held, other = make(concurrency_limit_id=limit.pk), make(schedule="0 8 * * *")
+    waiting = runs.run(held.pk, {"at": "2030-01-07T07:59:59Z"})
+    sim.jump(30)
+    with transaction.atomic():
+        model.objects.filter(pk=held.pk if model is Scheduler else limit.pk).update(name="being edited")
+        elsewhere(lambda: firing.Firing().tick(sim.now)).result(20)
+        assert other.executions.count() == 1
+    admission.admit_all()
+    assert SchedulerExecution.objects.get(pk=waiting.pk).phase == "ready"
+
+
+def test_a_server_that_has_turned_read_only_is_waited_for(make):
+    make()
+    database.query(
+        {
+            "postgresql": "SET default_transaction_read_only = on",
+            "mysql": "SET SESSION TRANSACTION READ ONLY",
+            "sqlite": "PRAGMA query_only = 1",
+        }[connection.vendor]
+    )
+    try:
+        with pytest.raises(database.TRANSIENT) as refusal:
+            Scheduler.objects.update(description="after a failover")
+    finally:
+        database.reconnect()
+    assert database.may_pass(refusal.value)
+
+
+def test_a_follower_whose_statement_can_never_work_does_not_block_the_finish(sim, make, monkeypatch):
+    broken = f"SELECT absent FROM {database.table(Scheduler)}"
+    monkeypatch.setattr(hooks, "_followers", [lambda *_: database.query(broken)])
+    execution = runs.run(make(max_retries=0).pk)
+    at = sim.now.timestamp()
+    finishing.finish([Outcome(sim.claim(), at, at, None, "failed", "it broke")], sim.now)
+    assert SchedulerExecution.objects.get(pk=execution.pk).state == "failed"

@@ -1,0 +1,196 @@
+"""Servers of a test's own, which it may crash, freeze, empty and fill. Each is a context manager."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+import redis
+
+from tests.support import servers
+from tests.support.servers import eventually, need_program
+
+ROOT_USER = os.geteuid() == 0
+
+
+class Server:
+    #: Who runs it when the tests run as root, which these servers refuse.
+    user = None
+
+    def __init__(self, within=None):
+        # Not under pytest's own folder, which other users may not enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="onbeat-server-", dir=within))
+        self.port = servers.free_port()
+        self.process = None
+        self.owner = {"user": self.user} if ROOT_USER and self.user else {}
+
+    def __enter__(self):
+        if self.owner:
+            shutil.chown(self.folder, self.user)
+        try:
+            self.prepare()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+    def prepare(self):
+        pass
+
+    def run(self, *command):
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self.owner)
+
+    def start(self):
+        """Returns once it answers."""
+
+        def answers():
+            if self.process is None or self.process.poll() is not None:
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                self.process = subprocess.Popen(self.command(), cwd=self.folder, **quiet, **self.owner)
+            with suppress(Exception):
+                self.greet()
+                return True
+
+        eventually(answers, 120, type(self).__name__)
+
+    def greet(self):
+        servers.connect(self.url).close()
+
+    def send(self, number):
+        """Signal the server and all its processes."""
+        if self.process is None or self.process.poll() is not None:
+            return []
+        main = psutil.Process(self.process.pid)
+        main.suspend()
+        family = [*main.children(recursive=True), main]
+        for process in family:
+            with suppress(psutil.Error):
+                process.send_signal(number)
+        return family
+
+    def crash(self):
+        self.send(signal.SIGKILL)
+        if self.process:
+            self.process.wait()
+
+
+class Postgres(Server):
+    user = "postgres"
+
+    @property
+    def url(self):
+        return f"postgres://postgres@127.0.0.1:{self.port}/postgres"
+
+    def program(self, name):
+        return need_program(name, *sorted(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{name}")), reverse=True))
+
+    def prepare(self):
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1"]
+        self.run(self.program("initdb"), *options, "data")
+
+    def command(self):
+        # Only processes crash here, never the machine, so what was written is safe without fsync.
+        settings = {"port": self.port, "unix_socket_directories": "", "listen_addresses": "127.0.0.1", "fsync": "off"}
+        settings |= {"max_connections": 200, "dynamic_shared_memory_type": "mmap", "max_wal_size": "64MB"}
+        return [self.program("postgres"), "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
+
+    def __exit__(self, *error):
+        # Killed outright, it would leave its shared memory behind.
+        if self.process and self.process.poll() is None:
+            self.send(signal.SIGCONT)
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+        super().__exit__()
+
+
+class MariaDB(Server):
+    user = "mysql"
+
+    @property
+    def url(self):
+        return f"mysql://root@127.0.0.1:{self.port}/test"
+
+    @property
+    def options(self):
+        sizes = ["--innodb-log-file-size=8M", "--innodb-buffer-pool-size=64M", "--innodb-flush-log-at-trx-commit=2"]
+        return ["--no-defaults", f"--datadir={self.folder}/data", "--character-set-server=utf8mb4", *sizes]
+
+    def prepare(self):
+        self.run(need_program("mariadb-install-db"), *self.options, "--auth-root-authentication-method=normal")
+
+    def command(self):
+        address = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
+        return [need_program("mariadbd", "/usr/sbin/mariadbd"), *self.options, *address, "--max-connections=200"]
+
+
+class Pooler(Server):
+    """PgBouncer in transaction mode. It wipes the session after every transaction, so nothing can lean on one."""
+
+    user = "nobody"
+
+    def __init__(self, database_url):
+        super().__init__()
+        self.target = urlsplit(database_url)
+        login = self.target.netloc.rpartition("@")[0]
+        self.url = self.target._replace(netloc=f"{login}@127.0.0.1:{self.port}").geturl()
+
+    def prepare(self):
+        password = f" password={self.target.password}" if self.target.password else ""
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={self.target.hostname} port={self.target.port} user={self.target.username}"
+            f"{password}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nmax_client_conn = 300\nserver_login_retry = 1\n"
+            "server_reset_query = DISCARD ALL\nserver_reset_query_always = 1\n"
+        )
+
+    def command(self):
+        return [need_program("pgbouncer", "/usr/sbin/pgbouncer"), "pgbouncer.ini"]
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return [need_program("redis-server", "valkey-server"), "--port", str(self.port), "--bind", "127.0.0.1"]
+
+    def greet(self):
+        socket.create_connection(("127.0.0.1", self.port), 2).close()
+
+    def empty(self):
+        with closing(redis.Redis.from_url(self.url)) as client:
+            client.flushall()
+
+
+DATABASES = {"postgres": Postgres, "mariadb": MariaDB}
+
+
+@contextmanager
+def small_disk(megabytes):
+    """A file system of its own, for a test to fill."""
+    with tempfile.TemporaryDirectory(prefix="onbeat-disk-") as folder:
+        mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=755", "tmpfs", folder]
+        if not ROOT_USER or subprocess.run(mount, capture_output=True).returncode:
+            pytest.skip("a full disk needs the right to mount a tmpfs")
+        try:
+            yield Path(folder)
+        finally:
+            subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def wrong_clock(seconds):
+    """Environment variables under which a process's wall clock is that far ahead."""
+    return {"PYTHONPATH": str(Path(__file__).with_name("wrong_clock")), "TEST_CLOCK_ERROR": str(seconds)}

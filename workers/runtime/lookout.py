@@ -1,0 +1,55 @@
+"""Finds work by itself while the broker is silent, so a broker that is down or frozen stops no job."""
+
+import time
+from concurrent.futures import Executor, Future
+from datetime import datetime
+from itertools import cycle, islice
+from typing import Any
+
+from schedulers.errors import sentence
+from schedulers.journal import log
+from schedulers.lifecycle import admission
+from schedulers.loops import Loop
+from workers.runtime import station, wiring
+from workers.runtime.keeper import Keeper
+
+# While work waits, beat rings every second. So a longer silence means that there is no work, or no broker.
+SILENCE_SECONDS = 3.0
+
+
+class Lookout(Loop):
+    interval = SILENCE_SECONDS
+
+    def __init__(self, executor: Executor, slots: int) -> None:
+        self.executor = executor
+        self.slots = slots
+        self._busy: set[Future[Any]] = set()
+        self._heard = time.monotonic()
+        self._turn = 0
+
+    def heard(self, keeper: Future[Any]) -> None:
+        """The broker has started this keeper."""
+        self._heard = time.monotonic()
+        self._count(keeper)
+
+    def tick(self, now: datetime) -> float | None:
+        here = station.current
+        if here is None or here.closing or time.monotonic() - self._heard < SILENCE_SECONDS:
+            return None
+        if (free := self.slots - len(self._busy)) <= 0:
+            return 0.25
+        queues = [q for q in sorted(admission.waiting_queues()) if {q, wiring.EVERY_QUEUE} & set(wiring.served)]
+        self._turn = (self._turn + 1) % max(1, len(queues))
+        for queue in islice(cycle(queues), self._turn, self._turn + min(free, 2 * len(queues))):
+            self._count(self.executor.submit(self._drain, here, queue))
+        return 0.1 if queues else None
+
+    def _count(self, keeper: Future[Any]) -> None:
+        self._busy.add(keeper)
+        keeper.add_done_callback(self._busy.discard)
+
+    def _drain(self, here: station.Station, queue: str) -> None:
+        try:
+            Keeper(here, queue).drain()
+        except Exception as error:
+            log.exception("The queue %s could not be served: %s", queue, sentence(error))
