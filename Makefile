@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ONBEAT_HOME ?= $(CURDIR)/.onbeat
 
-.PHONY: up demo test lint constraints
+.PHONY: up demo test chaos lint constraints
 
 # Options go in ARGS, as in: make up ARGS="--port 8000"
 up: $(VENV)/.installed
@@ -14,6 +14,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.run $(ARGS)
+
+chaos: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

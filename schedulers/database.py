@@ -8,11 +8,16 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from django.db import Error, InterfaceError, OperationalError, connection, models, transaction
+from django.db import Error, InterfaceError, InternalError, OperationalError, connection, models, transaction
 from django.db.models.expressions import RawSQL
 
-# The database is out of reach, full, locked or in a deadlock: the same write may succeed later.
-TRANSIENT = (OperationalError, InterfaceError)
+# The database is out of reach, full, locked, read-only or in a deadlock, or it ended a frozen session.
+TRANSIENT = (OperationalError, InterfaceError, InternalError)
+
+# The drivers also put faults of the statement itself in those classes: unknown names, and values or rows too large.
+HOPELESS_SQLSTATES = ("25P02", "2B", "2D", "54")
+HOPELESS_MYSQL = {1052, 1054, 1093, 1116, 1118, 1153, 1242, 1267, 1271, 1292, 1305, 1364, 1390, 1644, 1690}
+HOPELESS_SQLITE = {"SQLITE_ERROR"}
 
 # A process frozen inside a transaction loses its connection, and so its locks, after this long.
 FROZEN_SECONDS = 10
@@ -101,14 +106,40 @@ def query(statement: str, params: Sequence[Any] | Mapping[str, Any] | None = Non
         return list(cursor.fetchall()) if cursor.description else []
 
 
+def may_pass(error: BaseException) -> bool:
+    """Whether the same write may succeed later."""
+    return isinstance(error, TRANSIENT) and not (
+        (getattr(error.__cause__, "sqlstate", None) or "").startswith(HOPELESS_SQLSTATES)
+        or getattr(error.__cause__, "sqlite_errorname", None) in HOPELESS_SQLITE
+        or not HOPELESS_MYSQL.isdisjoint(error.args[:1])
+    )
+
+
 @contextmanager
-def short_transaction() -> Iterator[None]:
+def short_transaction(*, savepoint: bool = True) -> Iterator[None]:
     """A transaction that holds locks which other processes need, and so must not outlast a frozen owner."""
-    outermost = not connection.in_atomic_block
-    with transaction.atomic(savepoint=False):
-        if outermost and connection.vendor == "postgresql":
-            query(f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
-        yield
+    # Somebody else's transaction is theirs to bound. The second limit is for an owner that stops reading a result.
+    vendor = None if connection.in_atomic_block else connection.vendor
+    try:
+        with transaction.atomic(savepoint=savepoint):
+            if vendor == "postgresql":
+                limit = f"'{FROZEN_SECONDS}s'"
+                query(f"SET LOCAL idle_in_transaction_session_timeout = {limit}; SET LOCAL tcp_user_timeout = {limit}")
+            elif vendor == "mysql":
+                query(f"SET wait_timeout = {FROZEN_SECONDS}, net_write_timeout = {FROZEN_SECONDS}")
+                transaction.on_commit(_lift_limits)
+            yield
+    except BaseException:
+        if vendor == "mysql":
+            _lift_limits()
+        raise
+
+
+def _lift_limits() -> None:
+    """MySQL has no setting that lasts for one transaction."""
+    with tolerating_outage():
+        if connection.connection is not None:
+            query("SET wait_timeout = DEFAULT, net_write_timeout = DEFAULT")
 
 
 def after_commit(action: Callable[[], object]) -> None:

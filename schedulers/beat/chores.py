@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 
+from schedulers import broker
 from schedulers.beat.leadership import Leadership, WhileLeading
+from schedulers.beat.pruning import Pruner
 from schedulers.beat.recovery import Admitter, Reaper, Ringer
 from schedulers.beat.replanner import Replanner
 from schedulers.beat.sweep import Sweep
 from schedulers.beat.tallier import Tallier
 from schedulers.loops import Loop
 from schedulers.presence import Presence
+from schedulers.rabbitmq.inbox import Inbox
+from schedulers.rabbitmq.notices import NoticePublisher
 from schedulers.triggers.timers import Timers
 from schedulers.triggers.watching.chore import Watching
 
@@ -22,10 +26,15 @@ every_beat: list[Callable[[], Loop]] = [
 ]
 leader_only: list[Callable[[], Loop]] = [
     Admitter,
+    Pruner,
     Tallier,
 ]
 
 
 def of(presence: Presence, leadership: Leadership) -> list[Loop]:
     led = [Reaper(presence), *(make() for make in leader_only)]
-    return [*(make() for make in every_beat), *(WhileLeading(leadership, chore) for chore in led)]
+    own = [make() for make in every_beat]
+    if broker.is_rabbitmq():
+        own.append(Inbox())
+        led.append(NoticePublisher())
+    return [*own, *(WhileLeading(leadership, chore) for chore in led)]

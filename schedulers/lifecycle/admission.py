@@ -4,8 +4,9 @@ Whoever adds a waiter or ends a holder admits after its own commit, so one of th
 admits again every few seconds, for a process that died in between.
 """
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +18,8 @@ from schedulers.models import ConcurrencyLimit, PausedQueue, Scheduler, Schedule
 BATCH = 1000
 HOLDING_TURN = ["limit", "ready", "running", "backoff"]
 HOLDING_ROOM = ["ready", "running"]
+# Before each try at a lock that another holds.
+PAUSES = (0, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.2)
 
 executions = SchedulerExecution.objects
 
@@ -61,16 +64,34 @@ def admit_all() -> None:
 
 def pass_turns(scheduler_ids: Collection[int]) -> None:
     """Give each scheduler's turn to its oldest waiting run, or tell the run that has it that it is awaited."""
-    ordered = sorted(scheduler_ids)
-    for start in range(0, len(ordered), BATCH):
-        with database.short_transaction():
-            _pass_turns(ordered[start : start + BATCH])
+    _under_lock(Scheduler, scheduler_ids, _pass_turns, BATCH)
 
 
-def _pass_turns(scheduler_ids: list[int]) -> None:
-    schedulers = Scheduler.objects.filter(pk__in=scheduler_ids)
-    locked = set(schedulers.order_by("pk").select_for_update(no_key=database.has_no_key_locks()).values_list("pk"))
-    if deleted := [pk for pk in scheduler_ids if (pk,) not in locked]:
+def _under_lock(model: Any, ids: Collection[int], admit: Callable[[list[int], set[int]], None], batch: int) -> None:
+    """Call `admit` with the rows that could be locked, and with those that are gone.
+
+    A row that stays locked, as by a transaction left open in a console, is left to beat's next round: the firing loop
+    and the keepers come this way, and must not wait for it.
+    """
+    waiting = sorted(ids)
+    for pause in PAUSES:
+        if not waiting:
+            return
+        if pause:
+            time.sleep(pause)
+        wanted, waiting = waiting, []
+        for start in range(0, len(wanted), batch):
+            asked = wanted[start : start + batch]
+            rows = model.objects.filter(pk__in=asked).values_list("pk", flat=True)
+            with database.short_transaction(savepoint=False):
+                locked = list(rows.select_for_update(skip_locked=True, no_key=database.has_no_key_locks()))
+                present = set(locked if len(locked) == len(asked) else rows)
+                admit(locked, set(asked) - present)
+            waiting += present.difference(locked)
+
+
+def _pass_turns(scheduler_ids: list[int], deleted: set[int]) -> None:
+    if deleted:
         # Nothing is left to take turns on; the Celery worker that claims these cancels them.
         _advance(executions.filter(scheduler_id__in=deleted, phase="turn").select_for_update(), has_turn=True)
 
@@ -90,17 +111,20 @@ def _pass_turns(scheduler_ids: list[int]) -> None:
 
 
 def fill_limits(limit_ids: Collection[int]) -> None:
-    for limit_id in sorted(limit_ids):
-        line = executions.filter(limit_id=limit_id, phase="limit").order_by("precedence", "due_at", "pk")
-        line = line.exclude(queue__in=PausedQueue.objects.values("name"))
-        if not line.exists():
-            continue
-        with database.short_transaction():
-            limit = ConcurrencyLimit.objects.select_for_update().filter(pk=limit_id).first()
-            taken = executions.filter(limit_id=limit_id, phase__in=HOLDING_ROOM).count()
-            room = min(limit.size - taken, BATCH) if limit else BATCH
-            if room > 0:
-                _make_ready(list(line.select_for_update(skip_locked=True).values_list("pk", "queue")[:room]))
+    _under_lock(ConcurrencyLimit, [pk for pk in limit_ids if _line(pk).exists()], _fill_limits, 1)
+
+
+def _fill_limits(limit_ids: list[int], deleted: set[int]) -> None:
+    for limit_id in (*limit_ids, *deleted):
+        limit = ConcurrencyLimit.objects.filter(pk=limit_id).first()
+        taken = executions.filter(limit_id=limit_id, phase__in=HOLDING_ROOM).count()
+        if (room := min(limit.size - taken, BATCH) if limit else BATCH) > 0:
+            _make_ready(list(_line(limit_id).select_for_update(skip_locked=True).values_list("pk", "queue")[:room]))
+
+
+def _line(limit_id: int) -> QuerySet[SchedulerExecution]:
+    line = executions.filter(limit_id=limit_id, phase="limit").order_by("precedence", "due_at", "pk")
+    return line.exclude(queue__in=PausedQueue.objects.values("name"))
 
 
 def give_up_room(queue: str) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from django.db.models import QuerySet
+
 from schedulers import database, journal, signals
 from schedulers.journal import log
 from schedulers.lifecycle import admission, claims, hooks, statements
@@ -55,6 +57,11 @@ def reap(now: datetime) -> None:
     # One statement, so that a lease renewed meanwhile stays.
     database.query(f"DELETE FROM {database.table(Process)} WHERE expires_at < %s", [database.stored(now)])
     orphans = SchedulerExecution.objects.filter(phase="running").exclude(lease_id__in=Process.objects.values("pk"))
+    lose(orphans, "stopped answering, and its lease ran out", now)
+
+
+def lose(orphans: QuerySet[SchedulerExecution], what_happened: str, now: datetime) -> None:
+    """Count these running executions' attempts as lost."""
     columns = ("pk", "scheduler_id", "kind", "target_id", "attempt", "scheduled_for", "claim", "started_at")
     while rows := list(orphans.values_list(*columns, "claimed_by")[:BATCH]):
         lost = [
@@ -63,7 +70,7 @@ def reap(now: datetime) -> None:
                 started_at.timestamp(),
                 now.timestamp(),
                 ending=Attempt.Ending.LOST,
-                reason=f"The Celery worker {holder} stopped answering, and its lease ran out.",
+                reason=f"The Celery worker {holder} {what_happened}.",
             )
             for *identity, slot, token, started_at, holder in rows
         ]

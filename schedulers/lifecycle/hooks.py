@@ -45,8 +45,8 @@ def _follow(followers: Sequence[Callable[..., None]], subject: object, *details:
         try:
             with transaction.atomic():
                 follower(subject, *details)
-        except database.TRANSIENT:
-            raise
-        except Exception:
+        except Exception as error:
+            if database.may_pass(error):
+                raise
             # Trying again would fail again, and the transition itself must be recorded.
             log.exception("What follows %s could not be written", subject)

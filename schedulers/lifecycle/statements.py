@@ -13,7 +13,7 @@ from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from schedulers import database
 from schedulers.database import listed, table
@@ -143,7 +143,7 @@ def _in_one_transaction(
     executions = table(SchedulerExecution)
     done: set[int] = set()
     rows: list[Any] = []
-    with transaction.atomic(savepoint=False):
+    with database.short_transaction(savepoint=False):
         if successes:
             cursor.execute(
                 f"SELECT e.id, e.claim FROM {executions} e WHERE e.id IN ({listed([o.claim.id for o in successes])})"

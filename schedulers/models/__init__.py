@@ -6,6 +6,7 @@ from schedulers.models.data_source import DataSource
 from schedulers.models.event import Event
 from schedulers.models.execution import SchedulerExecution
 from schedulers.models.installation import Installation
+from schedulers.models.notice import FailedNotice
 from schedulers.models.process import Leader, Process
 from schedulers.models.queue import ConcurrencyLimit, PausedQueue
 from schedulers.models.reminder import Reminder
@@ -30,6 +31,7 @@ __all__ = [
     "ConcurrencyLimit",
     "DataSource",
     "Event",
+    "FailedNotice",
     "Gate",
     "HeldCause",
     "Installation",

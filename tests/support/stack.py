@@ -37,6 +37,7 @@ class Stack:
         self._token = None
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self.env |= {"ONBEAT_HOME": str(self.home), "ONBEAT_QUEUE_PREFIX": self.id, "TEST_STACK": self.id}
+        self.env["ONBEAT_RAW_QUEUE"] = f"{self.id}.raw"
         self.env |= {"ONBEAT_MODULES": "tests.support.jobs", **environment}
         if database in servers.URLS:
             database = self.cleanup.enter_context(servers.scratch_database(database))
@@ -153,4 +154,5 @@ class Stack:
         from kombu import Connection
 
         with Connection(broker) as connection:
-            connection.default_channel.queue_delete(f"{self.id}.default")
+            for name in ("default", "raw", "raw_failed"):
+                connection.default_channel.queue_delete(f"{self.id}.{name}")

@@ -41,6 +41,8 @@ class Keeper:
         self.until = time.monotonic() + SLICE_SECONDS
 
     def drain(self) -> None:
+        if not self.station.presence.valid:
+            return  # The warden would kill any runner at once. Beat rings again.
         batch: list[Claim] = []
         try:
             # Before anything is claimed, so that a runner that cannot start costs no job an attempt.
@@ -51,6 +53,8 @@ class Keeper:
                 batch = self._settle(outcomes, claim_more=time.monotonic() < self.until)
         except BaseException as error:
             self._retire_runner()
+            for claim in batch:
+                self.station.strays.add(claim.token, started=claim.id)
             now, reason = clock.timestamp(), f"The Celery worker failed: {error!r}"
             self._settle([Outcome(c, now, now, None, Attempt.Ending.LOST, reason) for c in batch], claim_more=False)
             raise
@@ -67,7 +71,7 @@ class Keeper:
         self.lease_id = presence.id
         if self.batch_size > 1:
             return self._round_trip(outcomes, 1, self.batch_size)
-        return self.station.clerks[self.queue].exchange(outcomes, self._round_trip)
+        return self.station.clerks[self.queue, self.lease_id].exchange(outcomes, self._round_trip)
 
     def _round_trip(self, outcomes: Sequence[Outcome], hands: int, batch_size: int = 1) -> list[Claim]:
         wanted = None
@@ -81,6 +85,7 @@ class Keeper:
             # Either half may have been committed, unseen.
             database.reconnect()
             if wanted:
+                self.station.strays.add(wanted.token)
                 self._insist(lambda: claims.hand_back(wanted.token, clock.now()))
                 doorbell.ring(self.queue)
             if not isinstance(error, database.TRANSIENT):
@@ -94,7 +99,7 @@ class Keeper:
             try:
                 return write()
             except database.TRANSIENT as error:
-                if self.station.aborted:
+                if self.station.aborted or not database.may_pass(error):
                     raise
                 if pause == 0.05:
                     log.warning("The database is out of reach; the Celery worker keeps trying: %s", sentence(error))
@@ -117,6 +122,9 @@ class Keeper:
             if not (batch := [claim for claim in batch if claim.id not in refused]):
                 return outcomes
 
+        if self.runner and self.runner.has_ended():
+            # It died between jobs, as every runner does in an outage that outlasts the lease.
+            self._retire_runner()
         isolated = self.targets[batch[0].kind, batch[0].target_id][1].isolated
         if isolated and self.runner and self.runner.targets:
             self.station.runners.give_back(self.runner)

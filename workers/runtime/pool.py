@@ -6,6 +6,9 @@ from typing import Any
 
 from celery.concurrency.thread import TaskPool
 
+from schedulers.loops import LoopThread
+from workers.runtime.lookout import Lookout
+
 
 class KeeperPool(TaskPool):
     """Celery's thread pool, which also wakes the event loop when a slot comes free. Left alone, it sleeps a second."""
@@ -15,12 +18,17 @@ class KeeperPool(TaskPool):
         self._woken, self._waker = socket.socketpair()
         self._woken.setblocking(False)
         self._waker.setblocking(False)
+        self._lookout = Lookout(self.executor, self.limit)
+
+    def on_start(self) -> None:
+        LoopThread(self._lookout).start()
 
     def register_with_event_loop(self, loop: Any) -> None:
         loop.add_reader(self._woken, self._on_woken)
 
     def on_apply(self, *args: Any, **kwargs: Any) -> Any:
         result = super().on_apply(*args, **kwargs)
+        self._lookout.heard(result.f)
         result.f.add_done_callback(self._wake)
         return result
 

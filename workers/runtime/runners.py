@@ -67,6 +67,10 @@ class Runner:
             self.kill()
             self.busy, self.exit = False, "was lost"
 
+    def has_ended(self) -> bool:
+        self.wait(0)
+        return self.exit is not None
+
     def read(self) -> Iterator[tuple[int, Any]]:
         """What the pipe holds now."""
         with suppress(BlockingIOError):
@@ -119,8 +123,7 @@ class Runners:
 
     def borrow(self, *, unused: bool = False) -> Runner:
         while not unused and (runner := self._take_idle()):
-            runner.wait(0)
-            if runner.exit is None:
+            if not runner.has_ended():
                 return runner
             runner.close()
         (ours, theirs), (readable, writable) = socket.socketpair(), os.pipe()

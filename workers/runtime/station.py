@@ -3,41 +3,59 @@
 import atexit
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
 from schedulers import clock, database
+from schedulers.conf import Setting
 from schedulers.loops import Loop, LoopThread
 from schedulers.models import Process
 from schedulers.presence import Presence
 from workers.runtime.clerk import Clerk
 from workers.runtime.runners import Runners
+from workers.runtime.strays import Strays
+
+# How long running jobs get once a Celery worker is told to stop. 0 is as long as they need.
+DRAIN = Setting("ONBEAT_DRAIN", 0.0)
 
 
 class Station(Loop):
     def __init__(self, role: Process.Role, queues: Sequence[str] = (), concurrency: int = 0) -> None:
         self.pid = os.getpid()
         self.runners = Runners()
-        self.clerks: dict[str, Clerk] = defaultdict(Clerk)
+        self.clerks: dict[tuple[str, int], Clerk] = defaultdict(Clerk)
         self.presence = Presence(role, queues=queues, concurrency=concurrency, on_renewal=self.runners.extend)
         self.interval = self.presence.interval
         #: Nothing more is claimed.
         self.closing = False
-        #: Why running jobs are to be stopped, once they are.
-        self.aborted: str | None = None
+        self.strays = Strays()
+        self._abort = float("inf"), ""
         with database.tolerating_outage():
             self.presence.tick(clock.now())
         self._heartbeat = LoopThread(self)
         self._heartbeat.start()
+        LoopThread(self.strays).start()
         atexit.register(self.close)
 
     def tick(self, now: datetime) -> None:
         self.presence.tick(now)
         self.runners.retire_idle()
 
-    def abort(self, reason: str) -> None:
-        self.closing, self.aborted = True, reason
+    def drain(self) -> None:
+        self.closing = True
+        if seconds := DRAIN():
+            self.abort(f"The Celery worker was told to stop, and the job did not finish within {seconds:g} s.", seconds)
+
+    def abort(self, reason: str, after: float = 0.0) -> None:
+        self.closing, self._abort = True, min(self._abort, (time.monotonic() + after, reason))
+
+    @property
+    def aborted(self) -> str | None:
+        """Why running jobs are to be stopped, once they are."""
+        at, reason = self._abort
+        return reason if time.monotonic() >= at else None
 
     def close(self) -> None:
         if os.getpid() != self.pid or not self._heartbeat.is_alive():

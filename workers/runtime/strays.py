@@ -15,21 +15,22 @@ class Strays(Loop):
     interval = 2.0
 
     def __init__(self) -> None:
-        #: By token: until when it is looked for, and whether its jobs may have started.
-        self._tokens: dict[int, tuple[float, bool]] = {}
+        #: Until when each is looked for.
+        self._watched: dict[tuple[int, int | None], float] = {}
 
-    def add(self, token: int, *, started: bool) -> None:
-        self._tokens[token] = time.monotonic() + WATCH_SECONDS, started
+    def add(self, token: int, *, started: int | None = None) -> None:
+        """A whole claim that reached no runner, or else the one execution of it that may have `started`."""
+        self._watched[token, started] = time.monotonic() + WATCH_SECONDS
 
     def tick(self, now: datetime) -> None:
-        if not (tokens := self._tokens.copy()):
+        if not (watched := self._watched.copy()):
             return
         running = SchedulerExecution.objects.filter(phase="running")
-        for token in tokens.keys() & set(running.values_list("claim", flat=True).distinct()):
-            if tokens[token][1]:
-                finishing.lose(running.filter(claim=token), "could not record how the job ended", now)
-            else:
-                claims.hand_back(token, now)
-        for token, (until, _) in tokens.items():
+        for token, pk in running.values_list("claim", "pk"):
+            if (token, pk) in watched:
+                finishing.lose(running.filter(claim=token, pk=pk), "could not record how the job ended", now)
+            elif token and (token, None) in watched:
+                claims.hand_back(token, now, [pk])
+        for key, until in watched.items():
             if until < time.monotonic():
-                del self._tokens[token]
+                del self._watched[key]

@@ -90,6 +90,10 @@ class Warden:
             os._exit(code)
 
     def _kill_all(self) -> None:
+        # Finding descendants takes a while on a busy host, and no job may go on meanwhile.
+        for pid in self.runners:
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGSTOP)
         for pid in self.runners:
             processes.kill_tree(psutil.Process(pid))
         while self.runners:

@@ -46,7 +46,7 @@ def start(sender: Any, **_: Any) -> None:
 def drain(**_: Any) -> None:
     """Running jobs finish, unless an interrupt follows."""
     if station.current:
-        station.current.closing = True
+        station.current.drain()
         signal.signal(signal.SIGINT, _abort)
 
 
