@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from django.db.models import DateTimeField, Max, TextField, Value
-from django.db.models.functions import Cast, Coalesce
+from django.db.models import Exists, OuterRef, Subquery, TextField
+from django.db.models.functions import Cast
 
 from schedulers import database
-from schedulers.models import HeldCause
+from schedulers.models import HeldCause, Trigger
 from schedulers.triggers.arrivals import Arrival
 from schedulers.triggers.listeners import Listener
 
@@ -36,10 +36,7 @@ def apply(arrivals: Mapping[Listener, Sequence[Arrival]]) -> None:
     """Each listener's arrivals are in the order of their times."""
     if not arrivals:
         return
-    held = HeldCause.objects.filter(trigger_id__in=[t.pk for listener in arrivals for t in listener.triggers])
-    last_expiry = Max(Coalesce("expires_at", Value(NEVER), output_field=DateTimeField()))
-    met_until = dict(held.values_list("trigger_id").annotate(until=last_expiry))
-
+    met_until = _met_until([trigger.pk for listener in arrivals for trigger in listener.triggers])
     firings: list[Firing] = []
     left: list[Input] = []
     for listener, its_arrivals in arrivals.items():
@@ -80,6 +77,16 @@ def _combine(
             for trigger in listener.triggers:
                 del met_until[trigger.pk]
     return inputs
+
+
+def _met_until(trigger_ids: list[int]) -> dict[int, datetime]:
+    """Two looks into an index for each, however many inputs it holds."""
+    held = HeldCause.objects.filter(trigger=OuterRef("pk"))
+    last = held.filter(expires_at__isnull=False).order_by("-expires_at").values("expires_at")[:1]
+    rows = Trigger.objects.filter(pk__in=trigger_ids).values_list(
+        "pk", Exists(held.filter(expires_at=None)), Subquery(last)
+    )
+    return {pk: NEVER if lasting else expiry for pk, lasting, expiry in rows if lasting or expiry}
 
 
 def _stored(trigger_ids: set[int]) -> dict[int, list[Input]]:

@@ -24,6 +24,11 @@ def row(entry: dict[str, Any]) -> Trigger:
     return trigger
 
 
+def entry(trigger: Trigger) -> dict[str, Any]:
+    fields = ("type", "upstream_id", "on", "app", "step", "watcher_id", "name", "schedule")
+    return {field.replace("upstream", "scheduler"): value for field in fields if (value := getattr(trigger, field))}
+
+
 def rows(scheduler: Scheduler) -> list[Trigger]:
     return [row(entry) for entry in scheduler.triggers or ()]
 
@@ -48,8 +53,8 @@ def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None
     stored = Trigger.objects.filter(scheduler=scheduler)
     stored.exclude(topic__in=wanted).delete()
     kept = list(stored)
-    added = wanted.keys() - {trigger.topic for trigger in kept}
-    database.insert_rows(Trigger, [_values(wanted[topic], scheduler, now) for topic in added])
+    known = {trigger.topic for trigger in kept}
+    database.insert_rows(Trigger, [_values(t, scheduler, now) for t in wanted.values() if t.topic not in known])
     if changed.keys() & {"timezone", "status", "paused_until", "stage"}:
         database.update_rows(Trigger, [{"id": t.pk, "next_at": _next(t, scheduler, now)} for t in kept if t.schedule])
     if "trigger_mode" in changed or not wanted:

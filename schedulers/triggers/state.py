@@ -35,24 +35,22 @@ class Condition:
 
 
 def of(scheduler: Scheduler, now: datetime | None = None) -> list[Condition]:
-    """In the order of `scheduler.triggers`, in four queries at most."""
+    """In four queries at most."""
     if not scheduler.triggers:
         return []
     now = now or clock.now()
-    stored = {t.topic: t for t in Trigger.objects.filter(scheduler=scheduler).select_related("upstream", "watcher")}
+    stored = list(Trigger.objects.filter(scheduler=scheduler).select_related("upstream", "watcher").order_by("pk"))
     live = Q(expires_at__isnull=True) | Q(expires_at__gt=now)
     held = HeldCause.objects.filter(trigger__scheduler=scheduler).values("trigger_id")
     totals = held.annotate(count=Count("pk", filter=live), since=Min("arrived_at", filter=live), end=Max("expires_at"))
     inputs = {row["trigger_id"]: row for row in totals}
-    files = WatchedFile.objects.filter(watcher__in=[t.watcher for t in stored.values() if t.watcher], state="waiting")
+    files = WatchedFile.objects.filter(watcher__in=[t.watcher for t in stored if t.watcher], state="waiting")
     oldest = files.values("watcher_id").annotate(first=Min("pk")).values("first")
     waiting = {file.watcher_id: file for file in WatchedFile.objects.filter(pk__in=oldest)}
     covered = dict(Period.objects.filter(scheduler=scheduler, deadline__gt=now).values_list("deadline", "covered_by"))
 
     states = []
-    for entry in scheduler.triggers:
-        if (trigger := stored.get(conditions.row(entry).topic)) is None:
-            continue
+    for trigger in stored:
         row: Any = inputs.get(trigger.pk, {"count": 0, "since": None, "end": None})
         obstacle = "" if row["count"] else _obstacle(trigger, waiting.get(trigger.watcher_id or 0))
         next_at = trigger.next_at if scheduler.status else None
@@ -71,7 +69,15 @@ def of(scheduler: Scheduler, now: datetime | None = None) -> list[Condition]:
         met = bool(row["count"])
         states.append(
             Condition(
-                entry, describe(trigger), met, row["since"], expires_at, row["count"], next_at, obstacle, sentence
+                conditions.entry(trigger),
+                describe(trigger),
+                met,
+                row["since"],
+                expires_at,
+                row["count"],
+                next_at,
+                obstacle,
+                sentence,
             )
         )
     return states
