@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from copy import copy
 from typing import Any, Self
 
@@ -21,8 +22,14 @@ class Worker(models.Model):
     """A job definition: exactly one of a command, a handler, a Celery task, a management command or a list of steps."""
 
     kind = "worker"
-    #: On the copy that `limited_to` makes: the only steps to run.
+
+    # Not stored. On the copy that `limited_to` makes: the only steps to run.
     chosen_steps: Any = None
+    # Not stored. Set by the checks and the Celery worker: whether the stored definition was found valid, what is
+    # wrong with it, and the variables that any worker names as secrets.
+    checked = False
+    problem = ""
+    withheld: Collection[str] = ()
 
     name = models.CharField(max_length=200, unique=True)
     command = _json('The program and its arguments, such as ["python", "sync.py"]. No shell runs.')

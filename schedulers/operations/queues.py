@@ -1,84 +1,51 @@
-"""Queues and concurrency limits: what they hold, and pausing. A limit is stored with `definitions.save`."""
+"""Pausing queues, and what concurrency limits hold. A limit is stored with `definitions.save`."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import replace
 
-from django.db.models import Count, Min, OuterRef, QuerySet, Subquery
+from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from schedulers import clock, database, doorbell
 from schedulers.errors import NotFound
 from schedulers.lifecycle import admission
 from schedulers.models import ConcurrencyLimit, PausedQueue, Process, Scheduler, SchedulerExecution
-from schedulers.operations import audit
+from schedulers.operations import audit, figures
 from schedulers.operations.audit import PYTHON, Actor
 
 executions = SchedulerExecution.objects
 
 
-@dataclass
-class Queue:
-    name: str
-    paused_at: datetime | None = None
-    #: Runs that wait only for a Celery worker, and when the oldest of them fell due.
-    ready: int = 0
-    ready_since: datetime | None = None
-    running: int = 0
-    #: The live Celery workers that serve it.
-    workers: list[str] = field(default_factory=list)
-
-    @property
-    def paused(self) -> bool:
-        return self.paused_at is not None
-
-
-def overview() -> list[Queue]:
-    """Every queue that a scheduler, a run, a pause or a Celery worker names."""
-    paused = dict(PausedQueue.objects.values_list("name", "paused_at"))
-    waiting = executions.filter(phase="ready").values_list("queue").annotate(Count("pk"), Min("due_at"))
-    ready = {name: (count, since) for name, count, since in waiting}
-    running = dict(executions.filter(phase="running").values_list("queue").annotate(Count("pk")))
-    live = Process.objects.filter(role=Process.Role.WORKER, expires_at__gte=clock.now()).order_by("name")
-    served = dict(live.values_list("name", "queues"))
-    names = {"default", *paused, *ready, *running, *Scheduler.objects.values_list("queue", flat=True).distinct()}
-    return [
-        Queue(
-            name,
-            paused.get(name),
-            *ready.get(name, (0, None)),
-            running.get(name, 0),
-            [worker for worker, queues in served.items() if name in queues or "*" in queues],
-        )
-        for name in sorted(names.union(*served.values()) - {"*"})
-    ]
-
-
-def get(name: str) -> Queue:
-    for queue in overview():
+def get(name: str) -> figures.Queue:
+    """A queue exists by being named, so a name that nothing uses is taken for a slip."""
+    for queue in figures.queues():
         if queue.name == name:
             return queue
-    raise NotFound(f"There is no queue {name!r}.")
+    if "\0" in name or name not in Scheduler.objects.filter(queue=name).values_list("queue", flat=True)[:1]:
+        raise NotFound(f"There is no queue {name!r}.")
+    workers = figures.processes.serving(name, list(figures.live_processes().filter(role=Process.Role.WORKER)))
+    empty = dict.fromkeys(["waiting", "later", "running", "retrying", "failed"], 0)
+    slots = sum(worker.concurrency for worker in workers)
+    return figures.Queue(name, **empty, paused=False, workers=len(workers), slots=slots, waiting_since=None)
 
 
-def pause(name: str, *, by: Actor = PYTHON) -> Queue:
+def pause(name: str, *, by: Actor = PYTHON) -> figures.Queue:
     """None of its runs start until it is resumed. Those that are running go on. Safe to repeat."""
-    get(name)
+    queue = get(name)
     with database.short_transaction():
         if PausedQueue.objects.get_or_create(name=name, defaults={"paused_at": clock.now()})[1]:
             audit.record(by, "pause", "queue", [(name, None, None)])
             admission.give_up_room(name)
-    return get(name)
+    return replace(queue, paused=True)
 
 
-def resume(name: str, *, by: Actor = PYTHON) -> Queue:
+def resume(name: str, *, by: Actor = PYTHON) -> figures.Queue:
     queue = get(name)
     with database.short_transaction():
         if PausedQueue.objects.filter(name=name).delete()[0]:
             audit.record(by, "resume", "queue", [(name, None, None)])
             admission.admit_after_commit(limits=list(ConcurrencyLimit.objects.values_list("pk", flat=True)))
             doorbell.ring(name, doorbell.RINGS_AT_ONCE)
-    queue.paused_at = None
-    return queue
+    return replace(queue, paused=False)
 
 
 def limits() -> QuerySet[ConcurrencyLimit]:

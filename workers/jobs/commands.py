@@ -2,35 +2,80 @@
 
 import json
 import os
+import selectors
 import subprocess
+import time
+from collections.abc import Iterator
+from tempfile import TemporaryFile
 from typing import Any
 
 from schedulers.models import Worker
+from workers.jobs import arguments, environment
 from workers.jobs.job import Job, JobFailed
+from workers.jobs.masking import Masker
+from workers.runtime.processes import describe_exit
 
-OWN_SECRETS = {"SECRET_KEY", "DATABASE_URL", "CELERY_BROKER_URL", "EMAIL_URL"}
-
-
-def arguments(params: dict[str, Any], scheduler_id: int) -> list[str]:
-    pairs = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in params.items()]
-    return [*pairs, f"scheduler_id={scheduler_id}"]
+# After a command has ended, what it left in the background has this long to finish writing.
+LINGER_SECONDS = 0.5
 
 
-def run(worker: Worker, job: Job[Any]) -> None:
-    assert worker.command
-    try:
-        process = subprocess.Popen(
-            [*worker.command, *arguments(job.params, job.scheduler_id)],
-            env={name: value for name, value in os.environ.items() if name not in OWN_SECRETS},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-    except OSError as error:
-        raise JobFailed(f"The command {worker.command[0]!r} could not be started: {error.strerror}.") from None
-    with process:
-        assert process.stdout
-        while data := os.read(process.stdout.fileno(), 65536):
-            job.output.write(data)
-    if process.returncode:
-        raise JobFailed(f"The command exited with code {process.returncode}.")
+def check_params(worker: Worker, command: list[str], params: str, *, complete: bool) -> None:
+    if worker.pass_params:
+        arguments.pairs(json.loads(params))
+
+
+def run(worker: Worker, command: list[str], job: Job[Any]) -> None:
+    if worker.pass_params:
+        command = [*command, *arguments.pairs(job.params), f"scheduler_id={job.scheduler_id}"]
+    secrets = environment.secrets(worker)
+    masker = Masker(secrets.values())
+    with environment.of_run(job) as facts:
+        # Python holds back what it prints to a pipe, which would keep it from the live log.
+        variables = {"PYTHONUNBUFFERED": "1", **environment.inherited(worker.withheld)}
+        with _start(worker, command, variables | (worker.env or {}) | secrets | facts) as process:
+            if job.cancelled:
+                process.terminate()
+            for data in _output(process):
+                job.output.write(masker.feed(data))
+    job.output.write(masker.flush())
+    if code := process.returncode:
+        raise JobFailed(f"The command {describe_exit(code)}.", permanent=code in (worker.no_retry_exit_codes or ()))
+
+
+def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> subprocess.Popen[bytes]:
+    # A file, unlike a pipe, cannot block on a command that never reads it.
+    with TemporaryFile() if worker.stdin else open(os.devnull, "rb") as given:
+        if worker.stdin:
+            os.pwrite(given.fileno(), worker.stdin.encode(), 0)
+        try:
+            return subprocess.Popen(
+                command,
+                cwd=worker.cwd or None,
+                env=variables | ({"PWD": worker.cwd} if worker.cwd else {}),
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+        except OSError as error:
+            if worker.cwd and error.filename == worker.cwd:
+                raise JobFailed(f"The working folder {worker.cwd!r} cannot be used: {error.strerror}.") from None
+            hint = " Give the program and each argument as an item of its own." if " " in command[0] else ""
+            raise JobFailed(f"The command {command[0]!r} could not be started: {error.strerror}.{hint}") from None
+
+
+def _output(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    """Until the command has ended, even if something that it started keeps the pipe open."""
+    assert process.stdout
+    until = float("inf")
+    with selectors.PollSelector() as pipe:
+        pipe.register(process.stdout, selectors.EVENT_READ)
+        while True:
+            last = time.monotonic() >= until
+            if pipe.select(0 if last else LINGER_SECONDS):
+                if not (data := os.read(process.stdout.fileno(), 1 << 20)):
+                    return
+                yield data
+            if last:
+                return
+            if process.poll() is not None:
+                until = min(until, time.monotonic() + LINGER_SECONDS)

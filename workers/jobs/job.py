@@ -3,15 +3,23 @@
 import json
 import logging
 import threading
+import traceback
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 
 if TYPE_CHECKING:
     from schedulers.lifecycle.records import Claim
+    from workers.jobs.steps import StepBlock, Steps
 
 P = TypeVar("P")
+T = TypeVar("T")
+
+#: The `id` of an always-on service's job, which has no execution.
+NO_EXECUTION = 0
+PROGRESS_MESSAGE_LENGTH = 500
 
 
 class PermanentError(Exception):
@@ -24,6 +32,13 @@ class JobFailed(Exception):
     def __init__(self, reason: str, *, permanent: bool = False) -> None:
         super().__init__(reason)
         self.permanent = permanent
+
+
+def reason_for(error: BaseException) -> str:
+    if isinstance(error, PermanentError | JobFailed) and str(error):
+        return str(error)
+    # Notes follow the line that names the error, and a syntax error's source comes before it, indented.
+    return next(line for line in traceback.format_exception_only(error) if not line.startswith(" ")).strip()
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,11 @@ class Cancellation(threading.Event):
     def __bool__(self) -> bool:
         return self.is_set()
 
+    def check(self) -> None:
+        """Raise if the job should stop."""
+        if self.is_set():
+            raise JobFailed("The job was told to stop.")
+
 
 class Output(Protocol):
     """The attempt's log."""
@@ -53,8 +73,12 @@ class Output(Protocol):
     def begin_step(self, name: str) -> None:
         """What follows belongs to this step, or to none if the name is empty."""
 
+    def note_progress(self, progress: dict[str, Any]) -> None: ...
+
 
 class Job(Generic[P]):
+    """One is made for each attempt, thousands a second, so all that can wait is worked out on first use."""
+
     log = logging.getLogger("onbeat_job")
 
     def __init__(self, claim: "Claim", cancelled: Cancellation, output: Output) -> None:
@@ -86,4 +110,56 @@ class Job(Generic[P]):
 
     @cached_property
     def payload(self) -> P:
+        """The params, as the type that the handler's `Job[...]` names."""
         return self.params  # type: ignore[return-value]
+
+    @cached_property
+    def causes(self) -> list[dict[str, Any]]:
+        """The upstream runs, files, events and times that set this run off, oldest first."""
+        return json.loads(self.claim.inputs or "null") or []
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """The steps that have succeeded, in this attempt or an earlier one, with what each returned."""
+        return self._steps.results
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        """Say how far the job is. It costs no query, so it may be called for every item."""
+        done, total = (n if n is None or type(n) is int else float(n) for n in (done, total))  # type: ignore[assignment]
+        progress = {"done": done, "total": total, "message": str(message)[:PROGRESS_MESSAGE_LENGTH]}
+        # A number that JSON lacks is refused here, in the job, and not where it is stored.
+        json.dumps(progress, allow_nan=False)
+        self.output.note_progress(progress)
+
+    @overload
+    def step(self, name: str) -> "StepBlock": ...
+    @overload
+    def step(self, name: str, function: Callable[[], T]) -> T: ...
+    def step(self, name: str, function: Callable[[], Any] | None = None) -> Any:
+        """A named step, with its own state, time and log.
+
+        `with job.step(name):` runs on every attempt. `job.step(name, function)` runs until it has succeeded once;
+        a later attempt gets its stored result.
+        """
+        return self._steps.block(name) if function is None else self._steps.once(name, function)
+
+    @overload
+    def parallel(  # type: ignore[overload-overlap]
+        self, calls: Iterable[Callable[[], Awaitable[T]] | Awaitable[T]], *, concurrency: int = 10
+    ) -> Awaitable[list[T]]: ...
+    @overload
+    def parallel(self, calls: Iterable[Callable[[], T]], *, concurrency: int = 10) -> list[T]: ...
+    def parallel(self, calls: Iterable[Any], *, concurrency: int = 10) -> Any:
+        """Run the calls, at most `concurrency` at once, and give their results in order. Await it in async code.
+
+        After a failure or a cancellation no more are started, and the first error is raised.
+        """
+        from workers.jobs import parallel
+
+        return parallel.run(calls, concurrency, self.cancelled)
+
+    @cached_property
+    def _steps(self) -> "Steps":
+        from workers.jobs.steps import Steps
+
+        return Steps(self)

@@ -1,44 +1,141 @@
 """The `worker` kind of target."""
 
+from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
-from schedulers.errors import invalid
-from schedulers.models import Worker
-from workers.jobs import commands, handlers
+from django.core.exceptions import ValidationError
+from django.core.management import get_commands
+
+from schedulers.errors import invalid, sentence
+from schedulers.models import Scheduler, Worker
+from schedulers.models.columns import json_text
+from workers.jobs import celery_tasks, commands, definition, environment, handlers, management_commands
+from workers.jobs.definition import Action
 from workers.jobs.job import Job, JobFailed, Preparation
+
+#: Each has `check_params(worker, value, params, complete=)` and `run(worker, value, job)`.
+TYPES: dict[str, Any] = {
+    "command": commands,
+    "handler": handlers,
+    "task": celery_tasks,
+    "management_command": management_commands,
+}
 
 
 class WorkerKind:
     def check_definition(self, target: Worker) -> None:
-        if bool(target.command) == bool(target.handler):
-            raise invalid("command", "Give exactly one of command and handler.")
-        if target.command and not (
-            isinstance(target.command, list) and all(isinstance(a, str) for a in target.command)
-        ):
-            raise invalid("command", "Must be a list of strings: the program, then its arguments.")
-        if known := handlers.registered.get(target.handler):
-            target.defaults = known.defaults
+        """A handler or task that is not known here is allowed: in a deploy, Celery workers may get it first."""
+        definition.check(target)
+        for action in definition.actions(target):
+            if action.type == "management_command" and action.value[0] not in get_commands():
+                close = get_close_matches(action.value[0], get_commands(), n=1)
+                hint = f" Did you mean {close[0]}?" if close else ""
+                raise invalid(target.runs, f"There is no management command {action.value[0]!r}.{hint}")
+        if target.params_schema:
+            from workers.jobs import schemas
+
+            schemas.check_schema(target.params_schema)
+        for scheduler in target.schedulers.filter(steps__isnull=False) if target.pk else ():
+            if isinstance(scheduler.steps, list) and (
+                gone := [s for s in scheduler.steps if s not in target.step_names]
+            ):
+                raise invalid("steps", f"The step {gone[0]!r} is still used by {scheduler}.")
+        target.defaults = _defaults(target)
 
     def check_params(self, target: Worker, params: dict[str, Any], *, complete: bool) -> None:
-        for key in params if target.command else ():
-            if key.startswith("-") or key == "scheduler_id":
-                raise invalid("params", f"The key {key!r} cannot be passed to a command.")
+        if not target.checked:
+            _check_stored(target, "worker_id")
+            target.checked = True
+        _check_params(target, definition.actions(target, target.chosen_steps), params, complete)
 
     def prepare(self, target: Worker) -> Preparation:
-        known = handlers.registered.get(target.handler)
-        if known is None:
+        try:
+            _check_stored(target, "worker")
+        except ValidationError as error:
+            target.problem = sentence(error)
             return Preparation()
-        if target.defaults != known.defaults:
-            Worker.objects.filter(pk=target.pk).update(defaults=known.defaults)
+        if target.defaults != (defaults := _defaults(target)):
+            Worker.objects.filter(pk=target.pk).update(defaults=defaults)
+        actions = definition.actions(target)
+        if any(action.type == "command" for action in actions):
+            target.withheld = environment.named_secrets()
+        isolated = any(map(_needs_own_process, actions))
         return Preparation(
-            timeout=known.defaults.get("timeout"),
-            batchable=not known.isolated and known.defaults.get("max_retries") != 0,
-            isolated=known.isolated,
+            timeout=defaults.get("timeout"),
+            batchable=target.handler in handlers.registered and not isolated and defaults.get("max_retries") != 0,
+            isolated=isolated,
         )
 
     def run(self, target: Worker, job: Job[Any]) -> Any:
-        if target.command:
-            return commands.run(target, job)
-        if known := handlers.registered.get(target.handler):
-            return known(job)
-        raise JobFailed(f"This Celery worker has no handler named {target.handler!r}; is its module in ONBEAT_MODULES?")
+        if target.problem:
+            raise JobFailed(target.problem, permanent=True)
+        if target.handler and not target.params_schema:
+            return handlers.run(target, target.handler, job)
+        chosen = None
+        if target.steps:
+            chosen = Scheduler.objects.filter(pk=job.scheduler_id).values_list("steps", flat=True).get()
+        try:
+            # The worker may have been edited since the run was made. No step starts unless all of them can.
+            actions = definition.actions(target, chosen)
+            _check_params(target, actions, job.params, complete=True)
+        except ValidationError as error:
+            raise JobFailed(sentence(error), permanent=True) from None
+        return _run_steps(target, actions, job) if target.steps else _run(target, actions[0], job)
+
+
+def _check_stored(worker: Worker, field: str) -> None:
+    """Plain SQL can store any definition."""
+    try:
+        definition.check(worker)
+    except ValidationError as error:
+        raise invalid(field, f"{worker} is not valid. {sentence(error)}") from None
+
+
+def _check_params(worker: Worker, actions: list[Action], params: dict[str, Any], complete: bool) -> None:
+    if worker.params_schema:
+        from workers.jobs import schemas
+
+        schemas.check_params(worker.params_schema, params, complete=complete)
+    for action in actions:
+        # A bulk request comes here once for each run, and most handlers have nothing to check.
+        if action.type != "handler" or handlers.is_typed(action.value):
+            TYPES[action.type].check_params(worker, action.value, json_text(params), complete=complete)
+
+
+def _defaults(worker: Worker) -> dict[str, Any]:
+    if worker.handler:
+        known = handlers.registered.get(worker.handler)
+        stored = worker.defaults if isinstance(worker.defaults, dict) else {}
+        return known.defaults if known else stored
+    limit = worker.task and celery_tasks.time_limit(worker.task)
+    return {"timeout": limit} if limit else {}
+
+
+def _needs_own_process(action: Action) -> bool:
+    """What a command leaves running ends with that process, and a management command assumes one."""
+    if action.type == "handler":
+        return action.value in handlers.registered and handlers.registered[action.value].isolated
+    return action.type != "task"
+
+
+def _run(worker: Worker, action: Action, job: Job[Any]) -> Any:
+    return TYPES[action.type].run(worker, action.value, job)
+
+
+def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> dict[str, Any] | None:
+    results = {}
+    for action in actions:
+        job.payload = job.params
+        results[action.step] = job.step(action.step, partial(_run_step, worker, action, job))
+    return {step: result for step, result in results.items() if result is not None} or None
+
+
+def _run_step(worker: Worker, action: Action, job: Job[Any]) -> Any:
+    try:
+        return _run(worker, action, job)
+    except SystemExit as error:
+        # A clean exit ends this step, and not the steps after it.
+        if error.code:
+            raise
+        return None

@@ -4,10 +4,9 @@ import logging
 import traceback
 from typing import Any
 
-from pydantic_core import to_json
-
-from schedulers import clock, limits, signals
-from workers.jobs.job import Job, JobFailed, PermanentError
+from schedulers import clock, signals
+from workers.jobs import results
+from workers.jobs.job import Job, JobFailed, PermanentError, reason_for
 from workers.kinds import KINDS
 
 # An Outcome without its claim: started, finished, result, and for a failure also ending, reason, traceback, permanent.
@@ -27,23 +26,8 @@ def run(target: Any, job: Job[Any]) -> Ending:
             return started, clock.timestamp(), None
         trace = "".join(traceback.format_exception(error))
         job.output.write(trace.encode(errors="replace"))
-        permanent = isinstance(error, PermanentError)
-        reason = (permanent and str(error)) or traceback.format_exception_only(error)[-1].strip()
-        return started, clock.timestamp(), None, "failed", reason, trace, permanent
-    return started, clock.timestamp(), None if value is None else _result(value, job)
-
-
-def _result(value: Any, job: Job[Any]) -> str | None:
-    """The job has succeeded, so a value that cannot be stored is noted, and never a reason to run it again."""
-    try:
-        encoded = to_json(value, fallback=repr, inf_nan_mode="strings")
-    except Exception as error:
-        job.log.warning("The result was not stored: %s", error)
-        return None
-    if len(encoded) > limits.RESULT_BYTES:
-        job.log.warning("The result was not stored: it is past the limit of %d bytes.", limits.RESULT_BYTES)
-        return None
-    return encoded.decode()
+        return started, clock.timestamp(), None, "failed", reason_for(error), trace, isinstance(error, PermanentError)
+    return started, clock.timestamp(), None if value is None else results.encode(value)
 
 
 class OutputHandler(logging.Handler):

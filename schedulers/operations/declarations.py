@@ -1,0 +1,123 @@
+"""Schedulers as code declares them: by name, with a handler and a payload, and any number of times."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from schedulers import handlers, limits
+from schedulers.errors import Conflict, NotFound, invalid
+from schedulers.models import Scheduler, Worker
+from schedulers.operations import definitions, parsing, schedules
+
+T = TypeVar("T")
+
+ALIASES = {"cron": "schedule", "enabled": "status", "payload": "params"}
+NO_TARGET = {"report_id": None, "worker_id": None, "reminder_id": None}
+
+
+def declare(name: str, fields: Mapping[str, Any]) -> Scheduler:
+    """Fields that are not given stay as they are, so running it again undoes no pause and moves no next run."""
+
+    def store() -> Scheduler:
+        if existing := Scheduler.objects.filter(name=name).first():
+            return change(existing, fields)
+        given = dict(fields)
+        if not any(given.get(field) for field in ("handler", *NO_TARGET)):
+            given["handler"] = name
+        return schedules.create({**_values(given), "name": name})
+
+    return _again_if_beaten(store)
+
+
+@transaction.atomic
+def change(reference: schedules.Reference, fields: Mapping[str, Any]) -> Scheduler:
+    return schedules.update(reference, _values(fields))
+
+
+def listing(enabled: bool | None, app: str | None) -> list[Scheduler]:
+    chosen = {field: value for field, value in {"status": enabled, "app": app}.items() if value is not None}
+    return list(Scheduler.objects.filter(**chosen).order_by("pk"))
+
+
+def to_run(reference: schedules.Reference | handlers.Named[Any]) -> Scheduler:
+    """The scheduler that is meant. A known handler that has none gets one."""
+    if isinstance(reference, Scheduler):
+        return reference
+    name = reference.name if isinstance(reference, handlers.Named) else reference
+
+    def find() -> Scheduler:
+        if name not in handlers.registered or Scheduler.objects.filter(name=name).exists():
+            return schedules.get(name)
+        return schedules.create({"name": name, "worker_id": _worker_of(str(name)).pk, "overlap": "allow"})
+
+    try:
+        scheduler = schedules.get(name)
+    except NotFound:
+        scheduler = _again_if_beaten(find)
+    if isinstance(reference, handlers.Named) and getattr(scheduler.worker, "handler", None) != name:
+        raise Conflict(f"The scheduler {name!r} does not run the handler of that name.")
+    return scheduler
+
+
+def as_params(payload: Any) -> Any:
+    """A dataclass, a pydantic model or a dict, as JSON values."""
+    try:
+        return to_jsonable_python(payload, by_alias=True, round_trip=True)
+    except (PydanticSerializationError, ValueError) as error:
+        raise invalid("params", f"Cannot be stored as JSON: {error}.") from None
+
+
+def bounded(items: Iterable[T]) -> list[T]:
+    """An endless iterator is refused like any other that is too long."""
+    taken = list(islice(items, limits.LIST_ITEMS + 1))
+    parsing.check_length(taken)
+    return taken
+
+
+def _values(fields: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for field, value in fields.items():
+        if ALIASES.get(field) in fields:
+            raise invalid(field, f"Is another name for {ALIASES[field]}. Give only one.")
+        values[ALIASES.get(field, field)] = value.total_seconds() if isinstance(value, timedelta) else value
+    if "params" in values:
+        values["params"] = as_params(values["params"])
+    if (handler := values.pop("handler", None)) is not None:
+        if not isinstance(handler, str | handlers.Named):
+            raise invalid("handler", "Must be a function that has the @handler decorator, or its name.")
+        if any(values.get(field) for field in NO_TARGET):
+            raise invalid("handler", "Give a handler or the id of a target, not both.")
+        values["worker_id"] = _worker_of(handler if isinstance(handler, str) else handler.name).pk
+    return NO_TARGET | values if any(values.get(field) for field in NO_TARGET) else values
+
+
+def _worker_of(handler: str) -> Worker:
+    """One row for each handler, however many schedulers run it."""
+    # MySQL compares without regard to case.
+    worker = next((w for w in Worker.objects.filter(handler=handler).order_by("pk") if w.handler == handler), None)
+    if worker is None:
+        taken = Worker.objects.filter(name=handler).exists()
+        return definitions.save(Worker(name=f"{handler} (handler)" if taken else handler, handler=handler))
+    if handler in handlers.registered and worker.defaults != handlers.registered[handler].defaults:
+        definitions.save(worker)
+    return worker
+
+
+def _again_if_beaten(store: Callable[[], Scheduler]) -> Scheduler:
+    """Processes that start together all find a name free, and all but one then find it taken."""
+    for _ in range(2):
+        try:
+            with transaction.atomic():
+                return store()
+        except Conflict:
+            pass
+        except ValidationError as error:
+            if "name" not in error.message_dict:
+                raise
+    with transaction.atomic():
+        return store()

@@ -1,0 +1,56 @@
+"""Between async jobs and the thread that owns the job's database connection."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from asgiref.sync import async_to_sync, sync_to_async
+
+from workers.jobs.job import Cancellation
+
+T = TypeVar("T")
+
+CHECK_SECONDS = 0.05
+
+
+def loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def complete(work: Awaitable[T], cancelled: Cancellation) -> T:
+    """Run async work to its end. If the job is told to stop, the work gets a `CancelledError`."""
+
+    async def follow() -> T:
+        task = asyncio.current_task()
+        assert task
+        watcher = asyncio.create_task(_cancel_when(cancelled, task))
+        try:
+            return await work
+        except asyncio.CancelledError:
+            cancelled.check()
+            raise
+        finally:
+            watcher.cancel()
+
+    # Unlike `asyncio.run`, this has Django's async ORM use this thread's connection, and so a test's transaction.
+    return async_to_sync(follow)()
+
+
+async def _cancel_when(cancelled: Cancellation, task: "asyncio.Task[T]") -> None:
+    while not cancelled:
+        await asyncio.sleep(CHECK_SECONDS)
+    task.cancel()
+
+
+def outside_the_loop(query: Callable[[], T]) -> T:
+    """Make a short query from plain code that an async job may have called, where Django refuses to."""
+    if not loop_is_running():
+        return query()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, asyncio.run, sync_to_async(query)()).result()

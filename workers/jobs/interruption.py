@@ -1,0 +1,28 @@
+"""Stopping code that knows nothing of `job.cancelled`, in the way that it expects to be stopped."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workers.jobs.job import Cancellation
+
+
+@contextmanager
+def raising(error: type[BaseException], cancelled: Cancellation) -> Iterator[None]:
+    """Raise `error` in the block when the job is told to stop. Code that handles SIGTERM itself gets that instead."""
+
+    def interrupt(*_: object) -> None:
+        if cancelled:
+            raise error
+
+    if threading.current_thread() is not threading.main_thread():
+        # Only test mode runs a job there, and it sends no signals.
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        cancelled.check()
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,76 @@
+"""`job.parallel`: threads for a plain handler, and tasks for an async one. Calls are taken only as room comes free."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from django.db import connections
+
+from workers.jobs import coroutines
+from workers.jobs.job import Cancellation
+
+
+def run(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> Any:
+    if concurrency < 1:
+        raise ValueError("concurrency must be at least 1.")
+    return (_as_tasks if coroutines.loop_is_running() else _in_threads)(calls, concurrency, cancelled)
+
+
+def _in_threads(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> list[Any]:
+    def whole(call: Any) -> Any:
+        result = _call(call)
+        return coroutines.complete(result, cancelled) if inspect.isawaitable(result) else result
+
+    started: list[Future[Any]] = []
+    running: set[Future[Any]] = set()
+    with ThreadPoolExecutor(concurrency, "parallel") as threads:
+        for call in calls:
+            ended, running = wait(running, None if len(running) == concurrency else 0, FIRST_COMPLETED)
+            for future in ended:
+                future.result()
+            cancelled.check()
+            started.append(threads.submit(_closing_connections, whole, call))
+            running.add(started[-1])
+    return [future.result() for future in started]
+
+
+async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> list[Any]:
+    room, loop = asyncio.Semaphore(concurrency), asyncio.get_running_loop()
+
+    async def whole(call: Any) -> Any:
+        if callable(call) and not inspect.iscoroutinefunction(call):
+            call = await loop.run_in_executor(threads, _closing_connections, _call, call)
+        else:
+            call = _call(call)
+        result = await call if inspect.isawaitable(call) else call
+        # A failure keeps its room, so that nothing more starts.
+        room.release()
+        return result
+
+    tasks = []
+    threads = ThreadPoolExecutor(concurrency, "parallel")
+    try:
+        async with asyncio.TaskGroup() as group:
+            for call in calls:
+                await room.acquire()
+                cancelled.check()
+                tasks.append(group.create_task(whole(call)))
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    finally:
+        # A thread cannot be cancelled, and none may run on into another job.
+        await asyncio.to_thread(threads.shutdown)
+    return [task.result() for task in tasks]
+
+
+def _call(call: Any) -> Any:
+    return call if inspect.isawaitable(call) else call()
+
+
+def _closing_connections(function: Callable[[Any], Any], call: Any) -> Any:
+    try:
+        return function(call)
+    finally:
+        connections.close_all()
