@@ -52,13 +52,17 @@ def health() -> Health:
     """Beat is judged by its last completed tick, since a hung beat may go on renewing its lease. Never raises."""
     try:
         now = clock.now()
-        ticked = Process.objects.filter(role=Process.Role.BEAT).aggregate(at=Max("ticked_at"))["at"]
+        ticked = last_tick()
     except Error:
         database.reconnect()
         return Health(False, "The database is out of reach.")
     if ticked and (now - ticked).total_seconds() <= SILENT_AFTER():
         return Health(True, "ok", ticked)
     return Health(False, "No beat is ticking.", ticked)
+
+
+def last_tick() -> datetime | None:
+    return Process.objects.filter(role=Process.Role.BEAT).aggregate(at=Max("ticked_at"))["at"]
 
 
 def live_processes() -> QuerySet[Process]:

@@ -9,7 +9,7 @@ from django.db.models import Min, OuterRef, Q, QuerySet, Subquery
 from schedulers import clock, database
 from schedulers.conf import Setting
 from schedulers.lifecycle import stuck
-from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.models import Scheduler, SchedulerExecution, Service, Watcher
 from schedulers.models.execution import DEAD_LETTER
 from schedulers.operations.figures import processes
 from schedulers.tallies import reading
@@ -22,18 +22,19 @@ Schedulers = QuerySet[Scheduler]
 
 @dataclass(frozen=True)
 class Item:
-    """One example of a trouble. `name` is a scheduler's or a queue's."""
+    """One example of a trouble. `name` is a scheduler's, a queue's or a watcher's."""
 
     name: str
     detail: str
     since: datetime | None = None
     scheduler_id: int | None = None
     execution_id: int | None = None
+    watcher_id: int | None = None
 
 
 @dataclass(frozen=True)
 class Trouble:
-    #: beat_silent, unserved_queue, failing, stuck, late, invalid or dead_letters.
+    #: beat_silent, unserved_queue, crash_loop, failing_watcher, failing, stuck, late, invalid or dead_letters.
     code: str
     #: Such as "3 schedulers are failing".
     title: str
@@ -45,7 +46,7 @@ class Trouble:
 def trouble(examples: int = 5) -> list[Trouble]:
     """Only the kinds that have something to report, the gravest first."""
     now = clock.now()
-    found = [_beat(), _queues(examples)]
+    found = [_beat(), _queues(examples), _crash_loops(examples), _watchers(examples)]
     for code, (describe, remedy) in KINDS.items():
         chosen = in_trouble(code, now)
         count = chosen.count()
@@ -91,6 +92,28 @@ def _queues(examples: int) -> Trouble:
     ]
     title = _many(len(unserved), "queue has", "queues have") + " no Celery worker"
     return Trouble("unserved_queue", title, "Start one with `onbeat worker --queues NAME`.", len(unserved), items)
+
+
+def crash_loops() -> QuerySet[Service]:
+    return Service.objects.filter(crash_loop_since__isnull=False, scheduler__status=True)
+
+
+def _crash_loops(examples: int) -> Trouble:
+    count = crash_loops().count()
+    items = [
+        Item(str(service.scheduler), service.last_exit, service.crash_loop_since, service.pk)
+        for service in crash_loops().select_related("scheduler").order_by("pk")[:examples]
+    ]
+    title = _many(count, "service is", "services are") + " in a crash loop"
+    return Trouble("crash_loop", title, "Read its log and mend the cause; it recovers by itself.", count, items)
+
+
+def _watchers(examples: int) -> Trouble:
+    failing = Watcher.objects.filter(status=True).exclude(error="").order_by("pk")
+    count = failing.count()
+    items = [Item(str(found), found.error, found.failing_since, watcher_id=found.pk) for found in failing[:examples]]
+    title = _many(count, "watcher is", "watchers are") + " failing"
+    return Trouble("failing_watcher", title, "Check its location and its credentials.", count, items)
 
 
 def _failing(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:

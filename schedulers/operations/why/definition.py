@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from copy import copy
 from datetime import datetime
 
+from schedulers import planning
 from schedulers.models import AuditEntry, Scheduler
 from schedulers.models.scheduler import TIMING_COLUMNS
 from schedulers.operations.why.findings import Finding, clause, spelled
+from schedulers.timing import slots
 
 MOST_EDITS = 1000
 
@@ -39,7 +41,9 @@ def obstacles(scheduler: Scheduler, at: datetime, *, past: bool = False) -> Iter
             "Give it a new date and enable it, or run it by hand.",
         )
     elif not scheduler.status:
-        yield Finding("paused", f"It {be} paused{_paused_by(scheduler, at)}.", afterwards if past else "Resume it.")
+        # Before its one date, it may have been enabled although it is not now.
+        if not (past and scheduler.date_time and _spent(scheduler, scheduler.date_time)):
+            yield Finding("paused", f"It {be} paused{_paused_by(scheduler, at)}.", afterwards if past else "Resume it.")
     elif scheduler.paused_until and at < scheduler.paused_until:
         cause = f"It {be} paused until {spelled(scheduler.paused_until, scheduler)}."
         yield Finding("paused", cause, afterwards if past else "Wait until then, or resume it now.")
@@ -49,9 +53,13 @@ def obstacles(scheduler: Scheduler, at: datetime, *, past: bool = False) -> Iter
     if scheduler.end_at and at > scheduler.end_at:
         cause = f"Its end date {be} {spelled(scheduler.end_at, scheduler)}, and nothing runs after that."
         yield Finding("ended", cause, "Move or clear end_at for it to run again.")
-    if scheduler.max_runs and scheduler.run_count >= scheduler.max_runs and at >= (scheduler.planned_after or at):
-        cause = f"It has made all of the {scheduler.max_runs:,} run(s) that it is allowed."
-        yield Finding("ended", cause, "Raise or clear max_runs for it to run again.")
+    if planning.runs_left(scheduler) == 0 and not past:
+        yield used_up(scheduler)
+
+
+def used_up(scheduler: Scheduler) -> Finding:
+    cause = f"It has made the {scheduler.max_runs:,} run(s) that it is allowed."
+    return Finding("ended", cause, "Raise or clear max_runs for it to run again.")
 
 
 def invalid(problem: str, execution_id: int | None = None) -> Finding:
@@ -60,7 +68,11 @@ def invalid(problem: str, execution_id: int | None = None) -> Finding:
 
 
 def _spent(scheduler: Scheduler, at: datetime) -> bool:
-    return not scheduler.schedule and scheduler.date_time is not None and scheduler.date_time < at
+    """It switched itself off once its one date had fired."""
+    date = None if scheduler.schedule else scheduler.date_time
+    return (
+        date is not None and date <= at and scheduler.executions.filter(execution_key=slots.key("date", date)).exists()
+    )
 
 
 def _paused_by(scheduler: Scheduler, at: datetime) -> str:

@@ -6,30 +6,29 @@ from datetime import datetime
 from pydantic import Field
 
 from schedulers import clock
-from schedulers.models import Scheduler
 from schedulers.operations import parsing, schedules
-from schedulers.operations.figures import processes
-from schedulers.operations.why import definition, fates
-from schedulers.operations.why.findings import Check, Finding, spelled, zone_of
+from schedulers.operations.why import past, present
+from schedulers.operations.why.findings import Check, Finding, zone_of
 from schedulers.timing import zones
+from schedulers.triggers import state
 
-NO_BEAT = Finding(
-    "no_beat", "No beat is ticking, so no slot is fired.", "Start `onbeat beat`, or restart the one that hangs."
-)
-#: Each check, the codes that fail it, and what it says when it passes.
+#: Each check, the codes that fail it, and what it says when none does.
 CHECKS = {
-    "active": ({"paused", "finished", "not_started", "ended"}, "It is enabled."),
-    "valid": ({"invalid"}, "Its schedule, zone and params can be used."),
-    "stage": ({"development"}, "It is in production."),
-    "due": ({"not_due", "no_slot", "manual", "not_created"}, "It has been due."),
+    "active": ({"paused", "finished", "not_started", "ended"}, "No pause, start date or end is in the way."),
+    "valid": ({"invalid"}, "No fault in its schedule, zone or params is in the way."),
+    "stage": ({"development"}, "Its stage is not in the way."),
+    "due": ({"not_due", "later", "no_slot", "manual", "not_created"}, "It does not wait for its time."),
     "calendar": ({"closed_day"}, "No closed day is in the way."),
-    "conditions": ({"awaiting"}, "No condition is awaited."),
-    "beat": ({"no_beat"}, "A beat is ticking."),
-    "recorded": ({"missed", "unrecorded", "pruned"}, "No slot was missed."),
+    "conditions": ({"awaiting"}, "No awaited condition is in the way."),
+    "beat": ({"no_beat"}, "No silent beat is in the way."),
+    "recorded": ({"missed", "changed", "unrecorded", "pruned"}, "The slot was not passed over."),
     "overlap": ({"overlap"}, "No earlier run is in the way."),
     "limit": ({"limit"}, "No concurrency limit is in the way."),
-    "worker": ({"no_worker", "queue_paused", "no_supervisor"}, "A live process serves it."),
-    "outcome": ({"failed", "retrying", "cancelled", "stuck", "crash_loop"}, "The run has not failed."),
+    "worker": ({"no_worker", "queue_paused", "no_supervisor"}, "No paused or unserved queue is in the way."),
+    "outcome": (
+        {"failed", "retrying", "cancelled", "stuck", "crash_loop", "restarting"},
+        "The run has not gone wrong.",
+    ),
 }
 
 
@@ -48,6 +47,8 @@ class Explanation:
     #: Never empty. What stands in the way comes first.
     findings: list[Finding]
     checks: list[Check]
+    #: Its triggers as they stand now, whatever time was asked about.
+    conditions: list[state.Condition]
     next_run_at: datetime | None
 
 
@@ -56,25 +57,20 @@ def explain(reference: schedules.Reference, at: datetime | str | None = None) ->
     scheduler, now = schedules.get(reference), clock.now()
     asked = parsing.parse(WhyFields, {"at": at}).at
     moment = zones.moment(asked, zone_of(scheduler)) if asked else now
-    findings = _at_present(scheduler, now)
-    checks = [
-        Check(name, not causes, causes[0] if causes else fine)
-        for name, (codes, fine) in CHECKS.items()
-        for causes in [[finding.cause for finding in findings if finding.code in codes]]
-    ]
-    first = findings[0]
+    conditions = state.of(scheduler, now)
+    findings = past.findings(scheduler, moment, now) if asked else present.findings(scheduler, conditions, now)
+    checks = []
+    for name, (codes, fine) in CHECKS.items():
+        cause = next((finding.cause for finding in findings if finding.code in codes), None)
+        checks.append(Check(name, cause is None, cause or fine))
     return Explanation(
-        scheduler.pk, moment, first.code, first.cause, first.remedy, findings, checks, scheduler.next_run_at
+        scheduler_id=scheduler.pk,
+        at=moment,
+        code=findings[0].code,
+        cause=findings[0].cause,
+        remedy=findings[0].remedy,
+        findings=findings,
+        checks=checks,
+        conditions=conditions,
+        next_run_at=scheduler.next_run_at,
     )
-
-
-def _at_present(scheduler: Scheduler, now: datetime) -> list[Finding]:
-    found = list(definition.obstacles(scheduler, now))
-    if not processes.health().ok:
-        found.append(NO_BEAT)
-    if last := scheduler.executions.order_by("-pk").first():
-        found.append(fates.of(last, scheduler, now))
-    if scheduler.next_run_at:
-        cause = f"Its next slot is {spelled(scheduler.next_run_at, scheduler)}."
-        found.append(Finding("not_due", cause, "Wait until then, or run it by hand."))
-    return found or [Finding("manual", "It has no schedule, date or trigger.", "Run it by hand, or give it one.")]

@@ -9,7 +9,11 @@ from schedulers.operations.why import definition
 from schedulers.operations.why.findings import Finding, clause, spelled
 
 NOTHING = "Nothing needs doing."
+START_BEAT = "Start `onbeat beat`, or restart the one that hangs."
 SKIP_REMEDIES = {
+    "covered": NOTHING,
+    "period": "Turn once_per_period off if every cause should start a run.",
+    "depth": "Break the cycle among the triggers that lead to it.",
     "overlap": "Shorten the job, space its slots out, or set overlap to queue, allow or replace.",
     "missed": "Backfill the time if that run is still wanted, or set missed to all for next time.",
     "closed": "Set closed_day to next or previous to move such slots, or change the calendar.",
@@ -21,7 +25,7 @@ executions = SchedulerExecution.objects
 def of(run: SchedulerExecution, scheduler: Scheduler, now: datetime) -> Finding:
     subject = f"The run for {spelled(run.scheduled_for, scheduler)}"
     if run.state == "skipped":
-        return _skipped(run, subject)
+        return skipped(run, subject)
     code, fate, remedy = _ended(run, scheduler) if run.finished else _unfinished(run, scheduler, now)
     return Finding(code, f"{subject} {fate}.", remedy, run.pk)
 
@@ -35,12 +39,12 @@ def queue_obstacle(queue: str) -> Finding | None:
     return None
 
 
-def _skipped(run: SchedulerExecution, subject: str) -> Finding:
+def skipped(run: SchedulerExecution, subject: str) -> Finding:
     word, _, reason = (run.skip_reason or "").partition(": ")
     if word == "invalid":
         return definition.invalid(reason, run.pk)
-    remedy = SKIP_REMEDIES.get(word.split(" ")[0], "Run it by hand if that run is still wanted.")
-    code = "closed_day" if word.startswith("closed") else word.replace(" ", "_") if reason else "skipped"
+    remedy = SKIP_REMEDIES.get(word, "Run it by hand if that run is still wanted.")
+    code = "closed_day" if word == "closed" else word if reason else "skipped"
     return Finding(code, f"{subject} was skipped: {clause(reason or word)}.", remedy, run.pk)
 
 
@@ -59,6 +63,8 @@ def _unfinished(run: SchedulerExecution, scheduler: Scheduler, now: datetime) ->
         if stuck.running_longer(None, now).filter(pk=run.pk).exists():
             return "stuck", f"{fate}, and may be deadlocked", "Cancel it if it hangs, or raise stuck_after."
         return "running", fate, f"Follow it with `onbeat logs {run.pk} --follow`."
+    if run.phase in ("later", "backoff") and run.due_at <= now and not processes.health().ok:
+        return "no_beat", "is due, and waits because no beat is ticking", START_BEAT
     if run.phase == "later":
         return "later", f"is to start at {spelled(run.due_at, scheduler)}", "Wait until then, or run it by hand."
     if run.phase == "backoff":
@@ -67,12 +73,14 @@ def _unfinished(run: SchedulerExecution, scheduler: Scheduler, now: datetime) ->
     if run.phase == "turn":
         remedy = "Wait for the earlier run or cancel it, or set overlap to allow."
         return "overlap", "waits for an earlier run of the same scheduler to end", remedy
-    if run.phase == "limit":
+    obstacle = queue_obstacle(run.queue)
+    # A paused queue's runs stay in line for their limit even when it has room.
+    if run.phase == "limit" and not (obstacle and obstacle.code == "queue_paused"):
         limit = ConcurrencyLimit.objects.filter(pk=run.limit_id or 0).first()
         taken = executions.filter(limit_id=run.limit_id, phase__in=admission.HOLDING_ROOM).count()
         fate = f"waits for room under the limit {limit}, of which {taken} of {limit.size if limit else 0} are taken"
         return "limit", fate, "Wait for a run under that limit to end, or raise its size."
-    if obstacle := queue_obstacle(run.queue):
+    if obstacle:
         return (
             obstacle.code,
             f"is waiting, because {obstacle.cause[0].lower()}{clause(obstacle.cause[1:])}",
