@@ -1,0 +1,23 @@
+"""The standalone service's admin site."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+
+class OnbeatSite(admin.AdminSite):
+    site_header = site_title = "onbeat"
+    index_title = "Home"
+    site_url = None
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return {**super().each_context(request), "site_has_menu": True}
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        from schedulers.models import Scheduler
+
+        pages: Any = self.get_model_admin(Scheduler)
+        if pages.may(request, "dashboard"):
+            return pages.dashboard_page(request)
+        return super().index(request, extra_context)

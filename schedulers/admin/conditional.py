@@ -1,0 +1,52 @@
+"""Forms that show only what applies, rows that can be added, and noticing another editor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from django import forms
+from django.utils.crypto import salted_hmac
+
+F = TypeVar("F", bound=forms.Field)
+
+
+def only(when: str, field: F) -> F:
+    """The field applies only while another has one of some values, as in "kind=report reminder"."""
+    field.when = when  # type: ignore[attr-defined]
+    return field
+
+
+def tabs(label: str, choices: Mapping[str, str]) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=list(choices.items()), widget=forms.RadioSelect)
+
+
+class Conditional(forms.BaseForm):
+    """A field that does not apply is left out of `cleaned_data`, and what was typed in it is no error."""
+
+    def clean(self) -> None:
+        for name, field in self.fields.items():
+            chooser, _, values = getattr(field, "when", "").partition("=")
+            if chooser and self.cleaned_data.get(chooser) not in values.split():
+                self.cleaned_data.pop(name, None)
+                self.errors.pop(name, None)
+
+
+class Entries(forms.BaseFormSet):
+    deletion_widget = forms.HiddenInput
+
+    @classmethod
+    def of(cls, form: type[forms.Form], prefix: str, data: Any, initial: Sequence[Any], **options: Any) -> Any:
+        formset = forms.formset_factory(form, cls, extra=0, can_delete=True)
+        sent = data if data and f"{prefix}-TOTAL_FORMS" in data else None
+        return formset(sent, initial=list(initial), prefix=prefix, form_kwargs=options)
+
+    def kept(self) -> list[dict[str, Any]]:
+        """The values of each row that is filled in and was not removed."""
+        if not self.is_valid():
+            raise forms.ValidationError("Correct the rows that are marked.")
+        rows = [form.cleaned_data for form in self.forms if form.cleaned_data and form not in self.deleted_forms]
+        return [{name: value for name, value in row.items() if name != "DELETE"} for row in rows]
+
+
+def fingerprint(values: Mapping[str, Any]) -> str:
+    """Sent with a form, to tell whether the row has been changed since, even by plain SQL."""
+    return salted_hmac("onbeat.admin", repr(sorted(values.items()))).hexdigest()

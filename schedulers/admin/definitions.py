@@ -1,0 +1,134 @@
+"""The list and the form of anything that `operations.definitions` stores."""
+
+from copy import copy
+from typing import Any
+
+from django import forms
+from django.db import models
+from django.forms.models import construct_instance
+from django.http import HttpRequest, HttpResponse
+
+from schedulers import access
+from schedulers.admin.conditional import Conditional, fingerprint
+from schedulers.admin.fields import JSONArea, MultiplePicker, Picker, refusals
+from schedulers.admin.listing import ListPages
+from schedulers.admin.pages import FORM, READ, Route, actor, posted
+from schedulers.models import Scheduler
+from schedulers.operations import definitions
+
+EDITED_MEANWHILE = "Somebody else changed it while you were editing. Open it again in another tab to see how."
+
+
+class DefinitionForm(Conditional, forms.ModelForm):
+    """It only reads what was typed. The operation that saves the row checks it."""
+
+    seen = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.concealed = [name for name in getattr(self.instance, "secret_fields", ()) if name in self.fields]
+        for name in self.concealed:
+            field, stored = self.fields[name], bool(self.instance.pk)
+            hint = "Stored. Leave it empty to keep it." if stored else ""
+            field.widget = forms.PasswordInput(
+                {"class": "is-wide", "autocomplete": "new-password", "placeholder": hint}
+            )
+            field.required = not stored
+            self.initial.pop(name, None)
+        self.initial["seen"] = fingerprint(definitions.values_of(self.instance)) if self.instance.pk else ""
+
+    def clean(self) -> None:
+        super().clean()
+        if self.cleaned_data.get("seen") not in ("", self.initial["seen"]):
+            raise forms.ValidationError(EDITED_MEANWHILE)
+        for name in self.concealed:
+            self.cleaned_data[name] = self.cleaned_data.get(name) or getattr(self.instance, name)
+
+    def _post_clean(self) -> None:
+        pass
+
+    def built(self) -> Any:
+        """A copy of the row with what was typed. A field that is empty, or does not apply, has its default."""
+        row = construct_instance(self, copy(self.instance))
+        for field in row._meta.concrete_fields:
+            if field.name in self.fields and self.cleaned_data.get(field.name) is None:
+                setattr(row, field.attname, field.get_default())
+        return row
+
+
+class DefinitionPages(ListPages):
+    routes: tuple[Route, ...] = (
+        *ListPages.routes,
+        Route("add/", "add", "add", FORM),
+        Route("<pk>/change/", "change", "view", FORM),
+        Route("<pk>/delete/", "delete", "delete", FORM),
+    )
+    form: Any = DefinitionForm
+    form_template = "definition"
+    search_fields = ("name",)
+    search_help_text = "Search by name"
+    #: The scheduler list's scope for those that use a row.
+    used_as = ""
+
+    def add_page(self, request: HttpRequest) -> HttpResponse:
+        return self._edit(request, self.model(**self.blank(request)), f"Add {self.opts.verbose_name}")
+
+    def change_page(self, request: HttpRequest, row: Any) -> HttpResponse:
+        if request.method not in READ:
+            self.right("change").require(request.user)
+        return self._edit(request, row, str(row))
+
+    def delete_page(self, request: HttpRequest, row: Any) -> HttpResponse:
+        def delete(values: Any) -> HttpResponse:
+            definitions.delete(copy(row), by=actor(request))
+            return self.done(request, f"Deleted {row}.", self.url("changelist"))
+
+        page = {
+            "trail": self.trail(row),
+            "lead": "This cannot be undone.",
+            "button": "Delete",
+            "button_class": "is-bad",
+        }
+        return self.ask(request, f"Delete {row}?", forms.Form(posted(request)), delete, **page)
+
+    def blank(self, request: HttpRequest) -> dict[str, Any]:
+        """What a new row starts with."""
+        return {}
+
+    def store(self, request: HttpRequest, form: Any) -> Any:
+        return definitions.save(form.built(), by=actor(request))
+
+    def about(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        """More for the template of a stored row."""
+        return {}
+
+    def _edit(self, request: HttpRequest, row: Any, title: str) -> HttpResponse:
+        chosen: Any = self.fields
+        form_class = forms.modelform_factory(self.model, self.form, chosen, formfield_callback=self._field)
+        form = form_class(posted(request), instance=row)
+        if form.is_valid():
+            with refusals(form, getattr(form, "places", None)):
+                saved = self.store(request, form)
+                stay = "_continue" in request.POST
+                return self.done(
+                    request, f"Saved {saved}.", self.url("change", saved.pk) if stay else self.url("changelist")
+                )
+        context: dict[str, Any] = {"may_save": self.right("change" if row.pk else "add").held_by(request.user)}
+        if row.pk:
+            context |= self.about(request, row)
+            context["audit_url"] = self.audit_url(request, row)
+            context["delete_url"] = self.url("delete", row.pk) if self.may(request, "delete") else ""
+            if self.used_as and access.VIEW.held_by(request.user):
+                context["users_url"] = self.url("changelist", of=Scheduler, **{self.used_as: row.pk})
+        return self.render(
+            request, self.form_template, title, form=form, row=row, trail=self.trail(), lead=self.lead, **context
+        )
+
+    def _field(self, column: Any, **options: Any) -> Any:
+        if isinstance(column, models.JSONField):
+            return JSONArea(label=column.verbose_name.capitalize(), help_text=column.help_text, rows=4)
+        if isinstance(column, models.CharField) and (column.max_length or 0) >= 500:
+            options["widget"] = forms.TextInput({"class": "is-wide"})
+        if column.is_relation:
+            options["widget"] = MultiplePicker if column.many_to_many else Picker
+        return column.formfield(**options)

@@ -1,0 +1,232 @@
+"""The history, one execution, and the dead letters."""
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.db.models import Prefetch, Q
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from schedulers import access, clock, limits
+from schedulers.admin import logs, timeline
+from schedulers.admin.fields import JSONArea
+from schedulers.admin.listing import Action, Filter, ListPages, Rows, number
+from schedulers.admin.pages import FORM, WRITE, Route, Trail, actor, posted
+from schedulers.admin.wording import counted
+from schedulers.models import TARGETS, Scheduler, SchedulerExecution
+from schedulers.models.execution import DEAD_LETTER
+from schedulers.operations import figures, history, runs, selection
+from schedulers.triggers import arrivals
+
+CAUSES_SHOWN = 30
+STEPS_SHOWN = 200
+CAUSES = {
+    "cron": "Its schedule",
+    "date": "Its one-time date",
+    "catch-up": "A missed slot, caught up",
+    "backfill": "A backfill",
+    "manual": "Started by hand or by a program",
+    "trigger": "Its triggers",
+}
+STEP_COLUMNS = ("attempt", "name", "state", "started_at", "finished_at", "reason")
+
+
+def with_schedulers(executions: Rows) -> Rows:
+    """For a list. A scheduler that was deleted reads as None."""
+    names = Scheduler.objects.only("name", "description", "timezone")
+    return executions.defer("params", "inputs", "result").prefetch_related(Prefetch("scheduler", names))
+
+
+def history_of(executions: Rows, scheduler_id: int | None) -> Rows:
+    if not scheduler_id:
+        return executions.none()
+    return executions & selection.newest(selection.executions(selection.ExecutionFilter(scheduler_id=scheduler_id)))
+
+
+def _in_state(state: Any) -> Q:
+    return Q(state=state, phase__in=selection.PHASES[state]) if state in selection.PHASES else Q(state=state)
+
+
+class Corrections(forms.Form):
+    params = JSONArea(
+        rows=12, help_text="Each top-level key here replaces the run's own. The scheduler is not changed."
+    )
+
+
+class ExecutionPages(ListPages):
+    routes: tuple[Route, ...] = (
+        *ListPages.routes,
+        Route("dead-letters/", "dead_letters"),
+        Route("<int:pk>/", "detail"),
+        Route("<pk>/change/", "change"),
+        Route("<int:pk>/log/", "log"),
+        Route("<int:pk>/log.txt", "whole_log"),
+        Route("<int:pk>/cancel/", "cancel", access.OPERATE, WRITE),
+        Route("<int:pk>/retry/", "retry", access.OPERATE, WRITE),
+        Route("<int:pk>/dismiss/", "dismiss", access.OPERATE, WRITE),
+        Route("<int:pk>/correct/", "correct", access.EDIT, FORM),
+    )
+    row_page = "detail"
+    list_template = "execution_list"
+    detail_template = "execution"
+    search_help_text = "An execution's id, or a scheduler's exact name"
+    filters = (
+        Filter(
+            "state",
+            "State",
+            {state: (label, partial(_in_state, state)) for state, label in SchedulerExecution.State.choices}
+            | {"dead": ("Dead letter", DEAD_LETTER.copy)},
+        ),
+    )
+    scopes = ("scheduler_id", "like")
+    bulk = (
+        Action("retry", "Retry"),
+        Action("correct", "Retry with corrected params", access.EDIT),
+        Action("dismiss", "Dismiss"),
+        Action("cancel", "Cancel"),
+    )
+
+    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+        key = number(value) or 0
+        # A cause's dead letters end at the newest that the page showed: nobody has seen those that came later.
+        return rows.filter(pk__lte=key) & figures.dead_letters_like(key) if name == "like" else history_of(rows, key)
+
+    def search(self, rows: Rows, text: str) -> Rows:
+        if key := number(text.lstrip("#")):
+            return rows.filter(pk=key)
+        return history_of(rows, Scheduler.objects.filter(name=text).values_list("pk", flat=True).first())
+
+    def shown(self, rows: Rows) -> Rows:
+        return with_schedulers(rows)
+
+    def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
+        return {}
+
+    def retry_chosen(self, request: HttpRequest, rows: Rows, params: Any = None) -> HttpResponse:
+        operation = partial(runs.retry_many, corrections=params)
+        return self._each(request, rows.filter(state="failed"), operation, "Retrying", "failed run")
+
+    def dismiss_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        return self._each(request, rows.filter(DEAD_LETTER), runs.dismiss_many, "Dismissed", "dead letter")
+
+    def cancel_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        return self._each(request, rows.filter(phase__isnull=False), runs.cancel_many, "Cancelled", "unfinished run")
+
+    def correct_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        def retry(values: dict[str, Any]) -> HttpResponse:
+            access.check_run(request.user, values["params"])
+            response = self.retry_chosen(request, rows, values["params"])
+            response["Location"] = self.url("dead_letters")
+            return response
+
+        example = rows.filter(state="failed").order_by("-pk").first()
+        return self.ask(
+            request,
+            "Retry with corrected params",
+            Corrections(request.POST if "post" in request.POST else None),
+            retry,
+            "corrections",
+            example=example,
+            carried=[
+                (name, v)
+                for name in ("action", "select_across", "_selected_action")
+                for v in request.POST.getlist(name)
+            ],
+            trail=[("Dead letters", self.url("dead_letters"))],
+            button="Retry",
+        )
+
+    def _each(self, request: HttpRequest, rows: Rows, operation: Any, verb: str, noun: str) -> HttpResponse:
+        ids = list(rows.order_by("pk").values_list("pk", flat=True)[: limits.LIST_ITEMS + 1])
+        count = operation(SchedulerExecution.objects.filter(pk__in=ids[: limits.LIST_ITEMS]), by=actor(request))
+        more = " That is the most at one time; do it again for the rest." if len(ids) > limits.LIST_ITEMS else ""
+        response = self.done(request, f"{verb} {counted(count, noun)}.{more}")
+        if "like" in request.GET:
+            # The letter that stood for the cause may be one of those that have just left it.
+            response["Location"] = self.url("dead_letters")
+        return response
+
+    def dead_letters_page(self, request: HttpRequest) -> HttpResponse:
+        causes = figures.dead_letter_causes(CAUSES_SHOWN)
+        names = Scheduler.objects.only("name", "description").in_bulk([cause.scheduler_id or 0 for cause in causes])
+        shown = [
+            (cause, names.get(cause.scheduler_id), self.url("changelist", like=cause.example_id)) for cause in causes
+        ]
+        lead = "Runs that failed for good, grouped by cause. Each stays here until it is retried or dismissed."
+        return self.render(request, "dead_letters", "Dead letters", causes=shown, lead=lead, refresh=10)
+
+    def detail_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        scheduler = Scheduler.objects.filter(pk=execution.scheduler_id or 0).first()
+        attempts = history.attempts(execution)
+        return self.render(
+            request,
+            self.detail_template,
+            execution,
+            execution=execution,
+            scheduler=scheduler,
+            zone=scheduler and scheduler.zone_name,
+            cause=CAUSES.get(execution.cause, execution.cause),
+            target=self._target(request, execution),
+            trail=self._trail(scheduler),
+            attempts=timeline.spans(attempts, clock.now()),
+            traceback=next((attempt for attempt in reversed(attempts) if attempt["traceback"]), None),
+            steps=timeline.spans(list(execution.steps.values(*STEP_COLUMNS)[:STEPS_SHOWN]), clock.now(), "state"),
+            inputs=[(arrivals.summary(cause), cause.get("execution_id")) for cause in execution.inputs or ()],
+            log=logs.tail(execution),
+            audit_url=self.audit_url(request, execution),
+            refresh=0 if execution.finished else 1.5,
+            **self.about(request, execution),
+        )
+
+    change_page = detail_page
+
+    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, Any]:
+        """More for the execution's page."""
+        return {}
+
+    def log_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        # The execution was read first, so if it had ended, all of its log is here.
+        piece = logs.tail(execution, number(request.GET.get("after")) or 0)
+        gap = "\n--- output left out; see the whole log ---\n" if piece.cut else ""
+        return JsonResponse({"text": gap + piece.text, "after": piece.after, "more": not execution.finished})
+
+    def whole_log_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        step = request.GET.get("step")
+        return logs.plain("".join(text for chunk, text in history.log_pieces(execution) if step in (None, chunk.step)))
+
+    def cancel_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        ended = runs.cancel(execution.pk, by=actor(request)).finished
+        return self.done(request, "Cancelled." if ended else "Asked it to stop.", self.url("detail", execution.pk))
+
+    def retry_page(self, request: HttpRequest, execution: SchedulerExecution, params: Any = None) -> HttpResponse:
+        access.check_run(request.user, params)
+        runs.retry(execution.pk, params, by=actor(request))
+        return self.done(request, "Sent it back to its queue.", self.url("detail", execution.pk))
+
+    def dismiss_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        runs.dismiss(execution.pk, by=actor(request))
+        return self.done(request, "Dismissed.", self.url("detail", execution.pk))
+
+    def correct_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        def retry(values: dict[str, Any]) -> HttpResponse:
+            return self.retry_page(request, execution, altered(values["params"], execution.params))
+
+        form = Corrections(posted(request), initial={"params": execution.params})
+        page = {"trail": self.trail(execution), "lead": execution.failed_reason, "button": "Retry"}
+        return self.ask(request, "Retry with corrected params", form, retry, **page)
+
+    def _trail(self, scheduler: Scheduler | None) -> Trail:
+        own = [(str(scheduler), self.url("changelist", scheduler_id=scheduler.pk))] if scheduler else []
+        return [*self.trail(), *own]
+
+    def _target(self, request: HttpRequest, execution: SchedulerExecution) -> tuple[Any, str] | None:
+        model = TARGETS.get(execution.kind)
+        target = model.objects.filter(pk=execution.target_id or 0).first() if model else None
+        return target and (target, self.url("change", target.pk, of=model))
+
+
+def altered(typed: Any, shown: Any) -> Any:
+    """The keys that were changed. A run's own values are already filled in, and are not templates a second time."""
+    if not isinstance(typed, dict) or not isinstance(shown, dict):
+        return typed
+    return {key: value for key, value in typed.items() if key not in shown or repr(shown[key]) != repr(value)}

@@ -1,0 +1,145 @@
+"""Lists of any length: nothing is counted, and a page starts at an id, not at an offset."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.admin.utils import label_for_field, lookup_field
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.utils.text import capfirst
+
+from schedulers import access
+from schedulers.admin.pages import FORM, Pages, Route
+from schedulers.errors import Conflict
+
+PAGE_SIZE = 50
+
+Rows = QuerySet[Any]
+
+
+def number(text: str | None) -> int | None:
+    """An id from a URL or a form, if it is one that a database can hold."""
+    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else None
+
+
+def searched(rows: Rows, fields: Any, text: str, *, by_id: bool = True) -> Rows:
+    """The rows that hold each word in one of the fields, and the row with that id."""
+    words = Q()
+    for word in text.split()[:10]:
+        words &= Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR)
+    return rows.filter(words | Q(pk=text) if by_id and number(text) else words)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A select box above a list. Only the conditions written here ever reach the database."""
+
+    name: str
+    label: str
+    #: By the value in the URL: its label, and what gives its condition.
+    choices: Mapping[str, tuple[str, Callable[[], Q]]]
+
+    @classmethod
+    def of(cls, field: str, label: str, values: list[str]) -> "Filter":
+        return cls(field, label, {value: (value.capitalize(), Q(**{field: value}).copy) for value in values})
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button above a list. The method `NAME_chosen` is given the rows."""
+
+    name: str
+    label: str
+    needs: access.Right = access.OPERATE
+
+
+class Page:
+    """The newest rows before the id `before`, or the oldest after the id `after`; newest first either way."""
+
+    def __init__(self, rows: Rows, query: QueryDict, size: int = PAGE_SIZE) -> None:
+        before, after = number(query.get("before")), number(query.get("after"))
+        rows = rows.order_by(*(rows.query.order_by or ["-pk"]))
+        if after is not None:
+            found = list(rows.filter(pk__gt=after).reverse()[: size + 1])
+            self.rows = found[:size][::-1]
+            newer, older = len(found) > size, True
+        else:
+            found = list((rows if before is None else rows.filter(pk__lt=before))[: size + 1])
+            self.rows = found[:size]
+            newer, older = before is not None, len(found) > size
+        self.newer = self.rows[0].pk if newer and self.rows else None
+        self.older = self.rows[-1].pk if older and self.rows else None
+
+
+class ListPages(Pages):
+    routes: tuple[Route, ...] = (Route("", "changelist", methods=FORM),)
+    list_template = "list"
+    #: A sentence below the title.
+    lead = ""
+    filters: tuple[Filter, ...] = ()
+    #: What links from other pages narrow the list by.
+    scopes: tuple[str, ...] = ()
+    bulk: tuple[Action, ...] = ()
+
+    def changelist_page(self, request: HttpRequest) -> HttpResponse:
+        asked = {name: value.replace("\0", "").strip() for name, value in request.GET.dict().items()}
+        rows = self.get_queryset(request)
+        for chooser in self.filters:
+            if choice := chooser.choices.get(asked.get(chooser.name, "")):
+                rows = rows.filter(choice[1]())
+        scopes = [(name, asked[name]) for name in self.scopes if asked.get(name)]
+        for name, value in scopes:
+            rows = self.scope(rows, name, value)
+        if asked.get("q") and self.search_help_text:
+            rows = self.search(rows, asked["q"])
+        if request.method == "POST":
+            return self._act(request, rows)
+
+        listed = Page(self.shown(rows), request.GET)
+        for row in listed.rows:
+            row.url = self.url(self.row_page, row.pk) if self.row_page else ""
+        return self.render(
+            request,
+            self.list_template,
+            capfirst(self.opts.verbose_name_plural),
+            listed=listed,
+            lead=self.lead,
+            narrowed=any(asked.values()),
+            search_help=self.search_help_text,
+            filters=[(chooser, asked.get(chooser.name)) for chooser in self.filters],
+            scopes=scopes,
+            actions=[action for action in self.bulk if action.needs.held_by(request.user)],
+            add_url=self.url("add") if self.may(request, "add") else "",
+            **self.describe(request, listed.rows),
+        )
+
+    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+        return rows.filter(**{name: value})
+
+    def search(self, rows: Rows, text: str) -> Rows:
+        return searched(rows, self.search_fields, text)
+
+    def shown(self, rows: Rows) -> Rows:
+        """The query for one page of them."""
+        return rows
+
+    def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
+        """Give the rows what the template shows of them. Returns more for its context."""
+        columns: Any = self.list_display
+        headers = [label_for_field(name, self.model, self) for name in columns]
+        for row in rows:
+            cells = (lookup_field(name, row, self)[2] for name in columns)
+            row.cells = [(header, "" if cell is None else cell) for header, cell in zip(headers, cells, strict=True)]
+        return {"headers": headers}
+
+    def _act(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        action = next((action for action in self.bulk if action.name == request.POST.get("action")), None)
+        if action is None:
+            raise Conflict("There is no such action.")
+        action.needs.require(request.user)
+        if request.POST.get("select_across") != "1":
+            if not (ids := list(filter(None, map(number, request.POST.getlist("_selected_action"))))):
+                raise Conflict("Select some rows first.")
+            rows = rows.filter(pk__in=ids)
+        return getattr(self, f"{action.name}_chosen")(request, rows)

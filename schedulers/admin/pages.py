@@ -1,0 +1,160 @@
+"""What all of onbeat's pages share: their addresses, who may open them, and how a refusal is shown."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.db import models
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django.utils.text import capfirst
+
+from schedulers import access
+from schedulers.admin.fields import connect_pickers, refusals
+from schedulers.errors import Conflict, sentence
+from schedulers.models import AuditEntry, Scheduler
+from schedulers.operations.audit import Actor
+
+READ = ("GET", "HEAD")
+WRITE = ("POST",)
+FORM = READ + WRITE
+
+Trail = Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Route:
+    """A page below a model's list. The method `NAME_page` answers, and is given the row if the path has a `pk`."""
+
+    path: str
+    name: str
+    #: A right, or an action on the model's rows.
+    needs: access.Right | access.Action = "view"
+    methods: tuple[str, ...] = READ
+
+
+def actor(request: HttpRequest) -> Actor:
+    return Actor("admin", request.user)
+
+
+class Pages(admin.ModelAdmin):
+    """A ModelAdmin, so that any admin site can register it, but with none of Django's views: those write rows."""
+
+    routes: tuple[Route, ...] = ()
+    #: The route that shows one row.
+    row_page = "change"
+
+    def get_urls(self) -> list[URLPattern]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        return [
+            path(route.path, self.admin_site.admin_view(partial(self._serve, route)), name=f"{prefix}_{route.name}")
+            for route in self.routes
+        ]
+
+    def _serve(self, route: Route, request: HttpRequest, **parts: Any) -> HttpResponse:
+        self.right(route.needs).require(request.user)
+        if request.method not in route.methods:
+            return HttpResponseNotAllowed(route.methods)
+        # The admin's widgets put a placeholder in place of an id, so the paths that they use cannot insist on digits.
+        if not str(parts.get("pk", 0)).isdecimal():
+            raise Http404
+        try:
+            rows = [self.get_queryset(request).get(pk=parts.pop("pk"))] if "pk" in parts else []
+            return getattr(self, f"{route.name}_page")(request, *rows, **parts)
+        except (Conflict, ObjectDoesNotExist, ValidationError) as error:
+            if request.method != "POST":
+                raise Http404(sentence(error)) from None
+            gone = isinstance(error, self.model.DoesNotExist)
+            self.message_user(request, "It has been deleted." if gone else sentence(error), messages.ERROR)
+            return HttpResponseRedirect(self.url("changelist")) if gone else self.back(request)
+
+    def right(self, needs: access.Right | access.Action) -> access.Right:
+        return needs if isinstance(needs, access.Right) else access.to(needs, self.model)
+
+    def may(self, request: HttpRequest, name: str) -> bool:
+        """Whether the user may open the route of this name."""
+        return any(route.name == name and self.right(route.needs).held_by(request.user) for route in self.routes)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.may(request, "changelist")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.may(request, "add")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.may(request, "delete") and self.right("change").held_by(request.user)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        # Django asks this of a user's tokens before it deletes the user.
+        return self.right("delete").held_by(request.user)
+
+    def url(self, name: str, *args: Any, of: type[models.Model] | None = None, **query: Any) -> str:
+        options = (of or self.model)._meta
+        view = f"admin:{options.app_label}_{options.model_name}_{name}"
+        address = reverse(view, args=args, current_app=self.admin_site.name)
+        return f"{address}?{urlencode(query)}" if query else address
+
+    @property
+    def lookup_url(self) -> str:
+        return self.url("lookup", of=Scheduler)
+
+    def audit_url(self, request: HttpRequest, row: models.Model) -> str:
+        if not access.to("view", AuditEntry).held_by(request.user):
+            return ""
+        return self.url("changelist", of=AuditEntry, subject=f"{self.opts.verbose_name} {row.pk}")
+
+    def trail(self, row: models.Model | None = None) -> Trail:
+        """The breadcrumbs down to the list, or to a row."""
+        top = [(str(capfirst(self.opts.verbose_name_plural)), self.url("changelist"))]
+        return top if row is None else [*top, (str(row), self.url(self.row_page, row.pk))]
+
+    def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        shared = {**self.admin_site.each_context(request), "opts": self.opts, "title": str(title)}
+        shared["may_operate"] = access.OPERATE.held_by(request.user)
+        shared["may_edit"] = access.EDIT.held_by(request.user)
+        if "X-Onbeat-Refresh" in request.headers:
+            # A page that refreshes itself must not use up a message that is meant for another tab.
+            shared["messages"] = ()
+        if "form" in context:
+            connect_pickers(context["form"], self.lookup_url)
+            shared["media"] = context["form"].media
+        return TemplateResponse(request, f"onbeat/admin/{template}.html", shared | context)
+
+    def ask(
+        self,
+        request: HttpRequest,
+        title: str,
+        form: forms.BaseForm,
+        do: Callable[[dict[str, Any]], HttpResponse],
+        template: str = "ask",
+        **context: Any,
+    ) -> HttpResponse:
+        """Show a form until it is valid and `do`, given its values, is not refused."""
+        if form.is_valid():
+            with refusals(form):
+                return do(form.cleaned_data)
+        return self.render(request, template, title, form=form, **context)
+
+    def done(self, request: HttpRequest, message: str, url: str = "") -> HttpResponse:
+        self.message_user(request, message, messages.SUCCESS)
+        return HttpResponseRedirect(url) if url else self.back(request)
+
+    def back(self, request: HttpRequest) -> HttpResponse:
+        origin = request.headers.get("Referer", "")
+        ours = url_has_allowed_host_and_scheme(origin, request.get_host())
+        return HttpResponseRedirect(origin if ours else self.url("changelist"))
+
+
+def posted(request: HttpRequest) -> Any:
+    """What to bind a form to."""
+    return request.POST if request.method == "POST" else None

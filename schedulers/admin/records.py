@@ -1,0 +1,101 @@
+"""The audit log and API tokens."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import get_user_model
+from django.http import HttpRequest, HttpResponse
+
+from schedulers import access
+from schedulers.admin import wording
+from schedulers.admin.fields import pick
+from schedulers.admin.listing import Action, ListPages, Rows
+from schedulers.admin.pages import FORM, Route, actor, posted
+from schedulers.models import ApiToken, Scheduler, SchedulerExecution
+from schedulers.operations import tokens
+
+DAY = 86400
+LINKED = {"scheduler": Scheduler, "execution": SchedulerExecution}
+
+
+class AuditPages(ListPages):
+    row_page = ""
+    list_template = "audit_list"
+    lead = "Who changed or ran what, from every interface."
+    scopes = ("subject",)
+    search_help_text = "A user's exact name"
+
+    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+        kind, _, key = value.rpartition(" ")
+        return rows.filter(subject_type=kind, subject_id=key)
+
+    def search(self, rows: Rows, text: str) -> Rows:
+        return rows.filter(actor=text)
+
+    def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
+        for entry in rows:
+            before, after = (side if isinstance(side, dict) else {} for side in (entry.before, entry.after))
+            changes = [(name, before.get(name), after.get(name)) for name in {**before, **after}]
+            entry.changes = [change for change in changes if any(side not in (None, "") for side in change[1:])]
+            if entry.subject_type in LINKED and entry.subject_id.isdecimal() and entry.action != "delete":
+                entry.url = self.url("detail", entry.subject_id, of=LINKED[entry.subject_type])
+        return {}
+
+
+class TokenForm(forms.Form):
+    user = pick(get_user_model(), required=True, help_text="The token has this user's rights.")
+    name = forms.CharField(required=False, max_length=200, help_text="What it is for.")
+    expires_in = forms.TypedChoiceField(
+        label="Expires",
+        coerce=int,
+        required=False,
+        empty_value=None,
+        initial=90 * DAY,
+        choices=[*((days * DAY, f"In {days} days") for days in (7, 30, 90, 365)), ("", "Never")],
+    )
+
+
+class TokenPages(ListPages):
+    """As in the API, people manage their own tokens, and a superuser everybody's."""
+
+    routes = (Route("", "changelist", access.VIEW, FORM), Route("add/", "add", access.VIEW, FORM))
+    row_page = ""
+    lead = "Keys to the HTTP API. Only a digest of each is stored."
+    list_display = ("token", "user", "state", "expires", "last_used")
+    bulk = (Action("revoke", "Revoke", access.VIEW),)
+    search_fields = ("name",)
+    search_help_text = "Search by name"
+
+    def get_queryset(self, request: HttpRequest) -> Rows:
+        rows = ApiToken.objects.select_related("user")
+        return rows if access.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk)
+
+    def token(self, token: ApiToken) -> str:
+        return str(token)
+
+    def state(self, token: ApiToken) -> str:
+        state = tokens.state(token)
+        return wording.badge(state, "good" if state == "active" else "idle")
+
+    def expires(self, token: ApiToken) -> str:
+        return wording.when(token.expires_at) or "Never"
+
+    @admin.display(description="last used")
+    def last_used(self, token: ApiToken) -> str:
+        return wording.ago(token.last_used_at) or "Never"
+
+    def revoke_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        return self.done(request, f"Revoked {wording.counted(tokens.revoke(rows, by=actor(request)), 'token')}.")
+
+    def add_page(self, request: HttpRequest) -> HttpResponse:
+        def issue(values: dict[str, Any]) -> HttpResponse:
+            asked = {"name": values["name"] or None, "expires_in": values["expires_in"]}
+            token, key = tokens.issue(values.get("user", request.user), asked, by=actor(request))
+            # The key goes in this response alone. A message would put it in a cookie or the session.
+            return self.render(request, "token", token, key=key, trail=self.trail())
+
+        form = TokenForm(posted(request), initial={"user": request.user.pk})
+        if not access.SUPERUSER.held_by(request.user):
+            del form.fields["user"]
+        return self.ask(request, "Add API token", form, issue, trail=self.trail(), button="Make the token")

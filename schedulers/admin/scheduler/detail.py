@@ -1,0 +1,116 @@
+"""One scheduler's page."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from schedulers import clock
+from schedulers.admin import charts, logs, wording
+from schedulers.admin.executions import history_of
+from schedulers.admin.fields import LocalTime, refusals
+from schedulers.admin.listing import Page, number
+from schedulers.admin.pages import Pages, Route
+from schedulers.admin.scheduler import graph, summary
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.operations import figures, preview, services, why
+from schedulers.triggers import state as condition_states
+
+CHARTED = 50
+HISTORY = 12
+
+
+class WhyForm(forms.Form):
+    at = LocalTime(label="It should have run at")
+
+
+class DetailPages(Pages):
+    routes: tuple[Route, ...] = (
+        Route("<int:pk>/", "detail"),
+        Route("<int:pk>/log/", "log"),
+        Route("<int:pk>/log.txt", "whole_log"),
+    )
+
+    def detail_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        now = clock.now()
+        outcomes = figures.recent_outcomes([scheduler.pk], CHARTED)[scheduler.pk]
+        history = history_of(SchedulerExecution.objects.defer("params", "inputs", "result"), scheduler.pk)
+        return self.render(
+            request,
+            "scheduler",
+            scheduler,
+            scheduler=scheduler,
+            zone=scheduler.zone_name,
+            trail=self.trail(),
+            state=wording.badge(*summary.state(scheduler, outcomes, now)),
+            resumable=not scheduler.status or (scheduler.paused_until or now) > now,
+            schedule_words=summary.schedule(scheduler),
+            target_url=self.url("change", scheduler.target.pk, of=type(scheduler.target)),
+            stats=figures.scheduler_stats(scheduler),
+            durations=self._durations(scheduler, outcomes),
+            listed=Page(history, request.GET, HISTORY),
+            graph=graph.picture(self, scheduler, now),
+            conditions=condition_states.of(scheduler, now),
+            audit_url=self.audit_url(request, scheduler),
+            refresh=5,
+            overrun=""
+            if scheduler.problem or scheduler.unplanned
+            else summary.overrun(scheduler, outcomes, preview.upcoming(scheduler, 6)),
+            more_tools=self.more_tools(request, scheduler),
+            **self._service(scheduler),
+            **_why(request, scheduler),
+        )
+
+    def more_tools(self, request: HttpRequest, scheduler: Scheduler) -> list[tuple[str, str]]:
+        """The lesser links of its page."""
+        offered = {
+            "run_with": not scheduler.stay_alive and "Run with other params",
+            "backfill": scheduler.schedule and "Backfill",
+            "duplicate": "Duplicate",
+        }
+        return [
+            (label, self.url(name, scheduler.pk))
+            for name, label in offered.items()
+            if label and self.may(request, name)
+        ]
+
+    def log_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        text, after = services.log(scheduler, number(request.GET.get("after")) or 0)
+        return JsonResponse({"text": text[-logs.SHOWN_BYTES :], "after": after, "more": True})
+
+    def whole_log_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        return logs.plain(services.log(scheduler)[0])
+
+    def _service(self, scheduler: Scheduler) -> dict[str, Any]:
+        if not scheduler.stay_alive:
+            return {}
+        status = services.get(scheduler)
+        text, after = services.log(scheduler)
+        log = logs.Tail(text[-logs.SHOWN_BYTES :], after, len(text) > logs.SHOWN_BYTES)
+        return {"service": status, "log": log, "service_state": wording.badge(*summary.service_state(status))}
+
+    def _durations(self, scheduler: Scheduler, outcomes: list[figures.Outcome]) -> dict[str, Any] | None:
+        executions = self.url("changelist", of=SchedulerExecution)
+        bars = [
+            charts.Bar(
+                summary.title(run, scheduler.zone_name),
+                [(run.state, run.duration or 1e-6)],
+                url=f"{executions}{run.id}/",
+            )
+            for run in outcomes
+            if run.duration is not None
+        ]
+        return charts.of_seconds("Duration of each recent run", bars, CHARTED // 2) if bars else None
+
+
+def _why(request: HttpRequest, scheduler: Scheduler) -> dict[str, Any]:
+    form, explanation = WhyForm(request.GET), None
+    form.fields["at"].help_text = f"In {wording.zone_of(scheduler.zone_name)}."
+    if form.is_valid():
+        with refusals(form):
+            explanation = why.explain(scheduler, form.cleaned_data["at"])
+    return {
+        "why_form": form,
+        "why": explanation,
+        "why_is_fine": explanation and all(c.passed for c in explanation.checks),
+    }

@@ -1,0 +1,92 @@
+"""The buttons on a scheduler's page."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+
+from schedulers import access
+from schedulers.admin.executions import altered
+from schedulers.admin.fields import JSONArea, LocalTime, refusals
+from schedulers.admin.pages import FORM, WRITE, Pages, Route, actor, posted
+from schedulers.admin.wording import counted
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.operations import backfill, runs, schedules, services, stages
+
+
+class RunForm(forms.Form):
+    params = JSONArea(rows=12, help_text="For this run alone. Each top-level key replaces the scheduler's.")
+    at = LocalTime(label="Start at", help_text="In the scheduler's zone. Leave it empty to start now.")
+
+
+class BackfillForm(forms.Form):
+    start = LocalTime(label="From", required=True, help_text="In the scheduler's zone.")
+    end = LocalTime(label="To", required=True)
+    confirm = forms.BooleanField(label="Also where history has been pruned", required=False)
+
+
+class RunningPages(Pages):
+    routes: tuple[Route, ...] = (
+        Route("<int:pk>/run/", "run", access.OPERATE, WRITE),
+        Route("<int:pk>/run-with/", "run_with", access.EDIT, FORM),
+        Route("<int:pk>/backfill/", "backfill", access.OPERATE, FORM),
+        Route("<int:pk>/pause/", "pause", access.OPERATE, WRITE),
+        Route("<int:pk>/resume/", "resume", access.OPERATE, WRITE),
+        Route("<int:pk>/restart/", "restart", access.OPERATE, WRITE),
+        Route("<int:pk>/promote/", "promote", access.EDIT, WRITE),
+        Route("<pk>/delete/", "delete", "delete", FORM),
+    )
+
+    def run_page(self, request: HttpRequest, scheduler: Scheduler, **asked: Any) -> HttpResponse:
+        access.check_run(request.user, asked.get("params"))
+        execution = runs.run(scheduler, asked, by=actor(request))
+        return self.done(
+            request, f"Made a run of {scheduler}.", self.url("detail", execution.pk, of=SchedulerExecution)
+        )
+
+    def run_with_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        def run(values: dict[str, Any]) -> HttpResponse:
+            return self.run_page(
+                request, scheduler, params=altered(values["params"], scheduler.params), at=values["at"]
+            )
+
+        form = RunForm(posted(request), initial={"params": scheduler.params})
+        return self.ask(request, "Run with other params", form, run, trail=self.trail(scheduler), button="Run")
+
+    def backfill_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        form, plan = BackfillForm(posted(request)), None
+        if form.is_valid():
+            with refusals(form):
+                dry_run = "post" not in request.POST
+                plan = backfill.backfill(scheduler, {**form.cleaned_data, "dry_run": dry_run}, by=actor(request))
+                if not dry_run:
+                    queued = counted(len(plan.slots), "run")
+                    return self.done(request, f"Queued {queued}, oldest first.", self.url("detail", scheduler.pk))
+        lead = "Run the slots of a past range that never ran. Those that did are left alone."
+        page = {"form": form, "plan": plan, "zone": scheduler.zone_name, "trail": self.trail(scheduler), "lead": lead}
+        return self.render(request, "backfill", "Backfill", **page)
+
+    def pause_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        schedules.pause(scheduler, by=actor(request))
+        return self.done(request, "Paused. Runs that were already made go on.", self.url("detail", scheduler.pk))
+
+    def resume_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        schedules.resume(scheduler, by=actor(request))
+        return self.done(request, "Enabled.", self.url("detail", scheduler.pk))
+
+    def restart_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        services.restart(scheduler, by=actor(request))
+        return self.done(request, "Asked its supervisor to restart it.", self.url("detail", scheduler.pk))
+
+    def promote_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        stages.promote(scheduler, by=actor(request))
+        return self.done(request, "Promoted to production. It can now be scheduled.", self.url("detail", scheduler.pk))
+
+    def delete_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        def delete(values: Any) -> HttpResponse:
+            schedules.delete(scheduler, by=actor(request))
+            return self.done(request, f"Deleted {scheduler}.", self.url("changelist"))
+
+        lead = "Its waiting runs are cancelled, and its history is kept. To stop it for a while, pause it instead."
+        page = {"trail": self.trail(scheduler), "lead": lead, "button": "Delete", "button_class": "is-bad"}
+        return self.ask(request, f"Delete {scheduler}?", forms.Form(posted(request)), delete, **page)

@@ -1,0 +1,78 @@
+"use strict";
+// Lists and forms: selection, fields that apply only to one choice, rows that can be added, and the live preview.
+{
+  const root = document.querySelector(".ob");
+
+  // data-when="kind=report reminder" shows an element while the field `kind` has one of those values.
+  function showWhatApplies() {
+    for (const part of root.querySelectorAll("[data-when]")) {
+      const [name, values] = part.dataset.when.split("=");
+      const field = part.closest("form").elements[name];
+      part.hidden = !field || !values.split(" ").includes(field.value);
+    }
+  }
+
+  function countSelection() {
+    for (const form of root.querySelectorAll("form[data-bulk]")) {
+      const count = form.querySelectorAll("[name=_selected_action]:checked").length;
+      const all = form.elements.select_across?.checked;
+      for (const button of form.querySelectorAll("[name=action]")) button.disabled = !count && !all;
+      form.querySelector("[data-count]").textContent = all ? "All that match" : `${count} selected`;
+    }
+  }
+
+  let timer, latest;
+  function preview() {
+    const panel = root.querySelector("[data-preview]");
+    if (!panel) return;
+    clearTimeout(timer);
+    timer = setTimeout(async () => {
+      const body = (latest = new FormData(panel.closest("form")));
+      const response = await fetch(panel.dataset.preview, { method: "POST", body }).catch(() => null);
+      const html = response?.ok && !response.redirected ? await response.text() : "The preview could not be loaded.";
+      if (body === latest) panel.innerHTML = html;
+    }, 250);
+  }
+
+  function addEntry(prefix) {
+    const total = root.querySelector(`[name=${prefix}-TOTAL_FORMS]`);
+    const template = root.querySelector(`template[data-entry=${prefix}]`);
+    template.insertAdjacentHTML("beforebegin", template.innerHTML.replaceAll("__prefix__", total.value++));
+    const entry = template.previousElementSibling;
+    showWhatApplies();
+    entry.dispatchEvent(new CustomEvent("formset:added", { bubbles: true }));
+    entry.querySelector("select, input").focus();
+  }
+
+  function removeEntry(entry) {
+    entry.querySelector("[name$=-DELETE]").value = "on";
+    entry.hidden = true;
+    entry.parentElement.querySelector("[data-add]").focus();
+    preview();
+  }
+
+  root.addEventListener("click", ({ target }) => {
+    if (target.matches("[data-add]")) addEntry(target.dataset.add);
+    if (target.matches("[data-remove]")) removeEntry(target.closest(".ob-entry"));
+  });
+  root.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-all]")) {
+      for (const box of target.form.querySelectorAll("[name=_selected_action]")) box.checked = target.checked;
+    }
+    if (target.matches(".ob-filters select")) target.form.requestSubmit();
+    showWhatApplies();
+    countSelection();
+  });
+  root.addEventListener("submit", (event) => {
+    const all = event.target.elements.select_across?.checked;
+    const question = all ? `${event.submitter.textContent} all that match?` : event.submitter?.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+  root.addEventListener("input", preview);
+  // The admin's pickers report changes through jQuery alone.
+  window.django?.jQuery?.(root).on("change", ".admin-autocomplete", preview);
+
+  showWhatApplies();
+  countSelection();
+  preview();
+}

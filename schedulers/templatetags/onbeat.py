@@ -1,0 +1,87 @@
+import json
+from math import floor
+from typing import Any
+
+from django import template
+from django.forms import BaseForm
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from schedulers import database
+from schedulers.admin import navigation, wording
+from schedulers.models import SchedulerExecution
+
+register = template.Library()
+
+for _filter in (wording.when, wording.ago, wording.stamp, wording.span, wording.badge, wording.counted):
+    register.filter(_filter)
+
+
+@register.filter
+def pretty(value: Any) -> str:
+    return database.storable(json.dumps(value, indent=2, ensure_ascii=False, default=str), 300_000)
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.simple_tag(takes_context=True)
+def page(context: Any, name: str, *args: Any) -> str:
+    """The address of one of onbeat's pages, such as "scheduler_detail", on the admin site that is being shown."""
+    return reverse(f"admin:schedulers_{name}", args=args, current_app=context.request.resolver_match.namespace)
+
+
+@register.simple_tag(takes_context=True)
+def onbeat_sections(context: Any) -> dict[str, list[navigation.Link]]:
+    return navigation.sections(context.request, context.get("available_apps") or [])
+
+
+@register.filter
+def compact(value: Any) -> str:
+    return database.storable(json.dumps(value, ensure_ascii=False, default=str), 2000)
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    # Rounded down, so that one failure is never shown as 100%.
+    return "" if share is None else f"{floor(round(share * 1000, 6)) / 10:g}%"
+
+
+@register.filter
+def with_code(sentence: str) -> str:
+    """Text between backquotes is shown as code."""
+    parts = enumerate(sentence.split("`"))
+    return format_html_join(
+        "", "{}", ([format_html("<code>{}</code>", part) if odd % 2 else part] for odd, part in parts)
+    )
+
+
+@register.filter
+def named(form: BaseForm, names: str) -> list[Any]:
+    return [form[name] for name in names.split()]
+
+
+@register.filter
+def scheduler_name(execution: SchedulerExecution) -> str:
+    # A constraint would not let history outlive its scheduler, so the key may lead nowhere.
+    if scheduler := getattr(execution, "scheduler", None):
+        return str(scheduler)
+    return f"Deleted scheduler {execution.scheduler_id}" if execution.scheduler_id else "No scheduler"
+
+
+@register.filter
+def remark(execution: SchedulerExecution) -> str:
+    """Why it failed, was skipped or cancelled, or still waits."""
+    if execution.phase not in (None, "running"):
+        return f"{execution.get_phase_display()}. {execution.failed_reason or ''}".strip()
+    reasons = {
+        "failed": execution.failed_reason,
+        "skipped": execution.skip_reason,
+        "cancelled": execution.cancel_reason,
+    }
+    retried = (
+        f"Succeeded at attempt {execution.attempt}." if execution.state == "succeeded" and execution.attempt > 1 else ""
+    )
+    return reasons.get(execution.state) or retried

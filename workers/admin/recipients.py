@@ -1,0 +1,53 @@
+"""Ordinary form fields for the parts of a JSON value that say who is told, and how."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+
+from schedulers.admin.listing import number
+from workers.models import Channel
+
+Path = Sequence[str]
+
+
+def read(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def written(value: Any, path: Path, new: Any) -> dict[str, Any]:
+    """A copy with `new` at the path. None takes the key out, and any object that is left empty."""
+    key, *rest = path
+    result = dict(value) if isinstance(value, Mapping) else {}
+    inner = (written(result.get(key), rest, new) or None) if rest else new
+    if inner is None:
+        result.pop(key, None)
+    else:
+        result[key] = inner
+    return result
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def keys(rows: Any) -> list[int | str]:
+    """Their ids as JSON holds them. A host project's users may have keys of any type."""
+    return [row.pk if isinstance(row.pk, int) else str(row.pk) for row in rows]
+
+
+def existing(model: Any, ids: Any) -> list[Any]:
+    """Of the ids, those that a picker can show."""
+    try:
+        return list(model._default_manager.filter(pk__in=listed(ids)).values_list("pk", flat=True))
+    except (TypeError, ValueError, ValidationError):
+        return []
+
+
+def channel_ids(references: Any) -> list[int]:
+    texts = [str(reference) for reference in listed(references)]
+    named = Q(name__in=texts) | Q(pk__in=list(filter(None, map(number, texts))))
+    return list(Channel.objects.filter(named).values_list("pk", flat=True))

@@ -1,0 +1,128 @@
+"""A scheduler's recipients, format and delivery, as ordinary fields."""
+
+from typing import Any
+
+from django import forms
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import Group
+
+from schedulers.admin import scheduler
+from schedulers.admin.conditional import only
+from schedulers.admin.fields import Words, pick_many
+from schedulers.admin.scheduler.form import SchedulerForm
+from schedulers.models import Scheduler
+from workers.admin import recipients
+from workers.delivery.options import FORMAT_NAMES
+from workers.models import Channel
+
+BOTH, REPORT = "kind=report reminder", "kind=report"
+DELIVERY, FILE = ("options_interface", "delivery"), ("options_interface", "output", "file")
+#: Where each field's value is in `params`.
+PATHS = {
+    "to_users": (*DELIVERY, "deliver_to", "user_id"),
+    "to_groups": (*DELIVERY, "deliver_to", "group_id"),
+    "to_addresses": (*DELIVERY, "deliver_to", "email"),
+    "to_channels": (*DELIVERY, "channels"),
+    "subject": ("subject",),
+    "message": ("message",),
+    "by_mail": (*DELIVERY, "email"),
+    "in_inbox": (*DELIVERY, "web_notification"),
+    "formats": (*FILE, "format"),
+    "file_type": (*FILE, "type"),
+    "filename": (*FILE, "filename"),
+    "charts": ("report_params", "include_charts"),
+    "only_with_rows": (*DELIVERY, "only_with_rows"),
+}
+FORMATS = {"pdf": "PDF", "xlsx": "Excel", "csv": "CSV", "json": "JSON"}
+
+
+def _tick(when: str, label: str) -> forms.BooleanField:
+    return only(when, forms.BooleanField(label=label, required=False))
+
+
+class DeliveringForm(SchedulerForm):
+    """The JSON box holds all of `params`. A field that was changed is written over it, and no other."""
+
+    to_users = only(BOTH, pick_many(get_user_model(), label="Users", help_text="With nobody named, its owner."))
+    to_groups = only(BOTH, pick_many(Group, label="Groups"))
+    to_addresses = only(BOTH, Words(label="Addresses", example="finance@example.com, …"))
+    to_channels = only(BOTH, pick_many(Channel, label="Channels"))
+    subject = only(BOTH, forms.CharField(required=False, widget=forms.TextInput({"class": "is-wide"})))
+    message = only(BOTH, forms.CharField(required=False, widget=forms.Textarea({"rows": 2})))
+    by_mail = _tick(BOTH, "Send by mail")
+    in_inbox = _tick(BOTH, "Put in the inbox")
+    formats = only(
+        REPORT,
+        forms.MultipleChoiceField(
+            choices=[(name, name) for name in FORMATS.values()], required=False, widget=forms.CheckboxSelectMultiple
+        ),
+    )
+    file_type = only(
+        REPORT,
+        forms.ChoiceField(
+            label="Send the file as", choices=[("Attachment", "An attachment"), ("Direct", "A link")], required=False
+        ),
+    )
+    filename = only(
+        REPORT,
+        forms.CharField(label="File name", required=False, widget=forms.TextInput({"placeholder": "sales_{{date}}"})),
+    )
+    charts = _tick(REPORT, "Include charts")
+    only_with_rows = _tick(REPORT, "Send only if there are rows")
+
+    def shown(self, source: Scheduler) -> dict[str, Any]:
+        # A worker's params are its own business.
+        params = {} if source.worker_id else source.params
+        found = {name: recipients.read(params, path) for name, path in PATHS.items()}
+        mixed = [str(key) for key in recipients.listed(recipients.read(params, ["recipients"]))]
+        users = [*recipients.listed(found["to_users"]), *(key for key in mixed if "@" not in key)]
+        formats = [
+            name.strip().lower() for item in recipients.listed(found["formats"]) for name in str(item).split(",")
+        ]
+        return {
+            **super().shown(source),
+            **found,
+            "to_users": recipients.existing(get_user_model(), users),
+            "to_groups": recipients.existing(Group, found["to_groups"]),
+            "to_addresses": [*recipients.listed(found["to_addresses"]), *(key for key in mixed if "@" in key)],
+            "to_channels": recipients.channel_ids(found["to_channels"]),
+            "by_mail": found["by_mail"] is not False,
+            "formats": [FORMATS[FORMAT_NAMES[name]] for name in formats if name in FORMAT_NAMES] or ["CSV"],
+            "file_type": "Direct" if str(found["file_type"]).strip().lower() == "direct" else "Attachment",
+        }
+
+    def whole_params(self) -> Any:
+        params, typed = super().whole_params(), self.cleaned_data
+        changed = {name for name in PATHS if name in typed and self._differs(name)}
+        if not isinstance(params, dict) or not changed:
+            return params
+        values = {name: typed[name] for name in PATHS if name in typed}
+        values |= {name: recipients.keys(typed[name]) for name in ("to_users", "to_groups")}
+        values["to_channels"] = [channel.name for channel in typed["to_channels"]]
+        if changed & {"to_users", "to_addresses"}:
+            # People can be named in two places, and the fields showed both. A reminder's usual one is `recipients`.
+            changed |= {"to_users", "to_addresses"}
+            people = None
+            if typed["kind"] == "reminder":
+                people, values["to_users"], values["to_addresses"] = values["to_users"] + values["to_addresses"], [], []
+            params = recipients.written(params, ["recipients"], people or None)
+        if len(values.get("formats", ())) == 1:
+            values["formats"] = values["formats"][0]
+        for name in filter(changed.__contains__, PATHS):
+            params = recipients.written(params, PATHS[name], None if values[name] in ("", []) else values[name])
+        return params
+
+    def clean_message(self) -> str:
+        return self.cleaned_data["message"].replace("\r\n", "\n")
+
+    def delivery_fields(self) -> list[Any]:
+        return [self[name] for name in PATHS]
+
+    def _differs(self, name: str) -> bool:
+        if name in ("subject", "message", "filename"):
+            return self.cleaned_data[name] != str(self.initial[name] or "").strip()
+        return name in self.changed_data
+
+
+class SchedulerPages(scheduler.SchedulerPages):
+    scheduler_form = DeliveringForm
