@@ -1,10 +1,18 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.contrib.admin import apps as admin_apps
 
 
 class ProjectConfig(AppConfig):
     name = "scheduler_project"
+    default = True
 
     def ready(self) -> None:
         import_module("scheduler_project.celery")
+
+
+class AdminConfig(admin_apps.SimpleAdminConfig):
+    """The URLs load the admin's pages, so processes that serve none do not."""
+
+    default_site = "scheduler_project.admin_site.OnbeatSite"

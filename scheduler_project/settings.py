@@ -36,7 +36,7 @@ INSTALLED_APPS = [
     "workers",
     "schedulers",
     "django_celery_beat",
-    "django.contrib.admin",
+    "scheduler_project.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",

@@ -6,6 +6,8 @@ from scheduler_project import refusals
 
 handler400, handler404, handler500 = refusals.bad_request, refusals.not_found, refusals.server_error
 
+admin.autodiscover()
+
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
