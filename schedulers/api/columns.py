@@ -61,6 +61,9 @@ def shown(model: type[models.Model], name: str = "", example: Any = None, /, **m
         for field in records.shown_fields(model)
     }
     fields |= {field: (kind, ...) for field, kind in more.items()}
+    return create_model(name or model.__name__, __config__=with_example(example), **fields)
+
+
+def with_example(example: Any) -> ConfigDict:
     examples = {"examples": [to_jsonable_python(example)]} if example else None
-    config = ConfigDict(defer_build=True, json_schema_extra=examples)
-    return create_model(name or model.__name__, __config__=config, **fields)
+    return ConfigDict(defer_build=True, json_schema_extra=examples)

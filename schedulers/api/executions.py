@@ -27,6 +27,10 @@ class RetryFields(parsing.Fields):
     params: dict[str, Any] | None = Field(None, description="Its top-level keys replace the execution's.")
 
 
+class LogQuery(parsing.Fields):
+    step: parsing.Name | None = Field(None, description="Only this step's output.")
+
+
 class Log(shapes.Shape):
     text: str
 
@@ -46,10 +50,10 @@ class OneExecution(Endpoint):
 
 
 class Logs(Endpoint):
-    @operation(READ, returns=Log)
+    @operation(READ, query=LogQuery, returns=Log)
     def get(self, request: Request, id: str) -> Response:
         """Read the output of every attempt so far"""
-        return Response({"text": history.log_text(runs.get(id))})
+        return Response({"text": history.log_text(runs.get(id), self.query.step)})
 
 
 class Cancel(Endpoint):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS
+from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -21,6 +22,10 @@ EXAMPLE = {"description": "Morning greeting", "worker_id": 1, "schedule": "0 8 *
 
 class SchedulerQuery(PageQuery, selection.SchedulerFilter):
     pass
+
+
+class Unchanged(parsing.Fields):
+    version: parsing.Count | None = Field(None, description="Refuse with 409 unless it still has this `version`.")
 
 
 def shown(scheduler: Scheduler) -> records.Record:
@@ -78,7 +83,7 @@ class OneScheduler(Endpoint):
         """Read a scheduler"""
         return Response(shown(schedules.get(id)))
 
-    @operation(access.EDIT, body=SchedulerFields, example=EXAMPLE, returns=shapes.Scheduler)
+    @operation(access.EDIT, query=Unchanged, body=SchedulerFields, example=EXAMPLE, returns=shapes.Scheduler)
     def put(self, request: Request, id: str) -> Response:
         """Replace a scheduler
 
@@ -87,7 +92,9 @@ class OneScheduler(Endpoint):
         fields = SchedulerFields.model_fields
         return self.change(id, {name: field.default for name, field in fields.items() if name != "user_id_created"})
 
-    @operation(access.OPERATE, body=SchedulerFields, example={"status": False}, returns=shapes.Scheduler)
+    @operation(
+        access.OPERATE, query=Unchanged, body=SchedulerFields, example={"status": False}, returns=shapes.Scheduler
+    )
     def patch(self, request: Request, id: str) -> Response:
         """Change the given fields of a scheduler
 
@@ -112,7 +119,7 @@ class OneScheduler(Endpoint):
             was = json.loads(records.as_json(shown(scheduler)))
             values = {name: value for name, value in values.items() if name not in was or differs(value, was[name])}
         access.check_scheduler(self.request.user, values, scheduler)
-        return Response(shown(schedules.update(scheduler, values, by=self.actor)))
+        return Response(shown(schedules.update(scheduler, values, by=self.actor, version=self.query.version)))
 
 
 class Run(Endpoint):

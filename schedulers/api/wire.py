@@ -1,17 +1,15 @@
 """JSON in and out, whatever a request's headers claim."""
 
-import json
 from io import BytesIO
 from typing import IO, Any
 
 from django.core.exceptions import NON_FIELD_ERRORS
 from django.http import HttpRequest
-from pydantic_core import from_json
 from rest_framework import exceptions, negotiation, parsers, renderers
 
 from schedulers import limits
 from schedulers.errors import invalid
-from schedulers.operations import records
+from schedulers.operations import json_input, records
 
 
 class TooLarge(exceptions.APIException):
@@ -53,17 +51,7 @@ class Parser(parsers.BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
-        body = stream.read()
-        try:
-            # Editors on Windows save JSON with a byte order mark, or as UTF-16.
-            return from_json(body.decode(json.detect_encoding(body)), allow_inf_nan=False)
-        except UnicodeDecodeError as error:
-            cause = f"The body is not UTF-8: see byte {error.start}."
-        except ValueError as error:
-            cause = f"The body is not JSON: {error}."
-            if "recursion limit" in cause:
-                cause = f"The body is nested deeper than the limit of {limits.PARAMS_DEPTH} levels."
-        raise invalid(NON_FIELD_ERRORS, cause)
+        return json_input.read(stream.read(), NON_FIELD_ERRORS)
 
 
 class Renderer(renderers.BaseRenderer):

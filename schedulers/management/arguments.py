@@ -1,6 +1,6 @@
 """Reading what people type after a command."""
 
-import json
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -11,7 +11,7 @@ from django.core.management import CommandError
 from schedulers import limits
 from schedulers.errors import NotFound, invalid
 from schedulers.models import SchedulerExecution
-from schedulers.operations import schedules
+from schedulers.operations import json_input, schedules
 
 PARAMS_HELP = "A JSON object, @FILE, or @- for standard input. Its top-level keys replace the present ones."
 
@@ -41,20 +41,16 @@ def add_limit(parser: ArgumentParser) -> None:
 def params(text: str | None) -> Any:
     if text is None:
         return None
+    if not text.startswith("@"):
+        return json_input.read(os.fsencode(text), "params")
     try:
-        if not text.startswith("@"):
-            return json.loads(text)
         with sys.stdin.buffer if text == "@-" else Path(text[1:]).open("rb") as source:
             content = source.read(limits.REQUEST_BYTES + 1)
-        if len(content) > limits.REQUEST_BYTES:
-            raise invalid("params", f"Larger than the limit of {limits.PARAMS_BYTES // 1024} KB.")
-        return json.loads(content)
     except OSError as error:
         raise invalid("params", f"Cannot read {text[1:]}: {error.strerror}.") from None
-    except RecursionError:
-        raise invalid("params", f"Nested deeper than the limit of {limits.PARAMS_DEPTH} levels.") from None
-    except ValueError as error:
-        raise invalid("params", f"Not JSON: {error}.") from None
+    if len(content) > limits.REQUEST_BYTES:
+        raise invalid("params", f"Larger than the limit of {limits.PARAMS_BYTES // 1024} KB.")
+    return json_input.read(content, "params")
 
 
 def scheduler_id(reference: str | None) -> int | None:

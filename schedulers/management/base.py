@@ -52,7 +52,10 @@ class DataCommand(Command):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         self.as_json = options["as_json"]
-        return super().execute(*args, **options)
+        try:
+            return super().execute(*args, **options)
+        except KeyboardInterrupt:
+            raise CommandError("Interrupted; any run that was started goes on.", returncode=130) from None
 
     def show(self, data: Any, text: str | Callable[[], str]) -> None:
         """Print `data` under `--json`, and otherwise `text`."""

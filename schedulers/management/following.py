@@ -14,7 +14,10 @@ POLL_SECONDS = 0.2
 #: Exit codes. 2 is argparse's, for a mistyped command.
 EXITS = {"failed": 1, "cancelled": 3, "skipped": 4}
 TIMED_OUT = 124
-INTERRUPTED = 130
+
+
+def pause() -> None:
+    time.sleep(POLL_SECONDS)
 
 
 def until_finished(execution: SchedulerExecution, timeout: float | None) -> Iterator[SchedulerExecution]:
@@ -24,11 +27,7 @@ def until_finished(execution: SchedulerExecution, timeout: float | None) -> Iter
     while not execution.finished:
         if timeout is not None and clock.timestamp() - began >= timeout:
             raise CommandError(f"{execution} is still {execution.state} after {timeout:g} s.", returncode=TIMED_OUT)
-        try:
-            time.sleep(POLL_SECONDS)
-        except KeyboardInterrupt:
-            cause = f"{execution} goes on; `cancel {execution.pk}` stops it."
-            raise CommandError(cause, returncode=INTERRUPTED) from None
+        pause()
         with database.tolerating_outage():
             execution = runs.get(execution.pk)
             yield execution
@@ -46,7 +45,8 @@ def standing(execution: SchedulerExecution) -> str:
         if not figures.processes.serving(execution.queue, workers):
             text += f"; none serves the queue {cell(execution.queue)}"
     elif execution.phase == "running" and isinstance(execution.progress, dict):
-        text += ": " + ", ".join(f"{name} {cell(value)}" for name, value in execution.progress.items() if value)
+        done, total, message = (execution.progress.get(name) for name in ("done", "total", "message"))
+        text += f": {done}" + (f" of {total}" if total else "") + (f", {cell(message)}" if message else "")
     return text
 
 

@@ -35,5 +35,5 @@ def log_pieces(execution: SchedulerExecution, after: int = 0) -> Iterator[tuple[
             yield chunk, note + text
 
 
-def log_text(execution: SchedulerExecution) -> str:
-    return "".join(text for _, text in log_pieces(execution))
+def log_text(execution: SchedulerExecution, step: str | None = None) -> str:
+    return "".join(text for chunk, text in log_pieces(execution) if step in (None, chunk.step))

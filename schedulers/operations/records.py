@@ -61,7 +61,8 @@ def execution(found: SchedulerExecution) -> Record:
 
 
 def execution_in_full(found: SchedulerExecution) -> Record:
-    return execution(found) | {"attempts": history.attempts(found)}
+    steps = [row(step) | {"duration": step.duration} for step in found.steps.all()]
+    return execution(found) | {"attempts": history.attempts(found), "steps": steps}
 
 
 def dead_letter(found: SchedulerExecution) -> Record:

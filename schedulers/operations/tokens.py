@@ -8,7 +8,6 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
-from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import Field
 
@@ -77,7 +76,7 @@ def state(token: ApiToken) -> str:
     return "expired" if token.expires_at and token.expires_at <= clock.now() else "active"
 
 
-@transaction.atomic
+@database.short_transaction()
 def revoke(chosen: QuerySet[ApiToken], *, by: Actor = PYTHON) -> int:
     ids = list(chosen.filter(revoked_at=None).values_list("pk", flat=True))
     ApiToken.objects.filter(pk__in=ids).update(revoked_at=clock.now())

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from schedulers import database
+from schedulers.errors import Conflict
 from schedulers.management import arguments, base
 from schedulers.operations import records, runs, selection
 
@@ -33,14 +33,17 @@ class Command(base.DataCommand):
         if bool(ids) == bool(scheduler or options["all"]):
             raise CommandError(f"Say which to {action}: either ids, or --scheduler or --all.")
         if ids:
-            with database.short_transaction():
-                for pk in dict.fromkeys(ids):
-                    runs.retry(pk, params, by=base.ACTOR) if action == "retry" else runs.dismiss(pk, by=base.ACTOR)
-            count = len(set(ids))
-        elif action == "retry":
+            wanted = [runs.get(pk).pk for pk in ids]
+            chosen = chosen.filter(pk__in=wanted)
+            if others := set(wanted) - set(chosen.values_list("pk", flat=True)):
+                raise Conflict(f"Execution {min(others)} is not a dead letter.")
+        total = chosen.count()
+        if action == "retry":
             count = runs.retry_many(chosen, params, by=base.ACTOR)
         else:
             count = runs.dismiss_many(chosen, by=base.ACTOR)
+        if count < total:
+            self.note(f"{total - count:,} were left: their schedulers are gone, or somebody else was quicker.")
         done = "Retrying" if action == "retry" else "Dismissed"
         self.show({"count": count}, f"{done} {base.many(count, 'dead letter')}.")
 

@@ -1,11 +1,13 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any, get_args
 
+from schedulers import journal
 from schedulers.management import arguments, base
 from schedulers.operations import records, runs, selection
 
 HEADINGS = ("id", "scheduler", "state", "cause", "scheduled for", "seconds", "retries", "reason")
 ATTEMPT_HEADINGS = ("attempt", "ending", "by", "started", "finished", "reason")
+STEP_COLUMNS = ("attempt", "name", "state", "started_at", "finished_at", "reason")
 
 
 class Command(base.DataCommand):
@@ -16,7 +18,7 @@ class Command(base.DataCommand):
         parser.add_argument("--scheduler", help="The same.")
         parser.add_argument("--state", choices=get_args(selection.State))
         arguments.add_limit(parser)
-        parser.add_argument("--id", help="Show this execution, with its attempts.")
+        parser.add_argument("--id", help="Show this execution, with its attempts and steps.")
 
     def handle(self, *args: Any, id: str | None, limit: int, **options: Any) -> None:
         if id:
@@ -46,6 +48,9 @@ def in_full(record: records.Record) -> str:
     parts = [
         base.listing({name: value for name, value in record.items() if name not in ("attempts", "steps")}),
         base.table(ATTEMPT_HEADINGS, ([attempt[name] for name in columns] for attempt in attempts), ""),
-        "\n".join(base.cell(text, 1000) for attempt in attempts[-1:] for text in attempt["traceback"].splitlines()),
+        base.table(STEP_COLUMNS, ([step[name] for name in STEP_COLUMNS] for step in record["steps"]), ""),
+        "\n".join(
+            journal.one_line(text, 1000) for attempt in attempts[-1:] for text in attempt["traceback"].splitlines()
+        ),
     ]
     return "\n\n".join(filter(None, parts))

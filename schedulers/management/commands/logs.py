@@ -5,29 +5,44 @@ from schedulers import database
 from schedulers.errors import NotFound
 from schedulers.management import arguments, base, following
 from schedulers.models import SchedulerExecution
-from schedulers.operations import history, records, runs, selection
+from schedulers.operations import history, records, runs, selection, services
 
 
 class Command(base.DataCommand):
-    help = "Print an execution's output."
+    help = "Print the output of an execution, or of an always-on scheduler."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         arguments.add_execution(parser, "its newest execution that has started")
+        parser.add_argument("--step", metavar="NAME", help="Only this step's output.")
         parser.add_argument("-f", "--follow", action="store_true", help="Go on to the end; exit with the outcome.")
 
-    def handle(self, *args: Any, follow: bool, **options: Any) -> None:
+    def handle(self, *args: Any, follow: bool, step: str | None, **options: Any) -> None:
         scheduler_id = arguments.named_scheduler(options)
+        if scheduler_id and services.listing().filter(pk=scheduler_id).exists():
+            self.service(scheduler_id, follow)
+            return
         execution = newest(scheduler_id, follow) if scheduler_id else runs.get(options["execution"])
         if not follow:
-            self.write(history.log_text(execution))
+            self.write(history.log_text(execution, step))
             return
         seen = 0
         for latest in following.until_finished(execution, None):
             with database.tolerating_outage():
                 for chunk, text in history.log_pieces(latest, seen):
                     seen = max(seen, chunk.pk)
-                    self.write(text)
+                    if step in (None, chunk.step):
+                        self.write(text)
         following.require_success(latest)
+
+    def service(self, scheduler_id: int, follow: bool) -> None:
+        text, seen = services.log(scheduler_id)
+        self.write(text)
+        while follow:
+            following.pause()
+            with database.tolerating_outage():
+                text, seen = services.log(scheduler_id, seen)
+                if text:
+                    self.write(text)
 
     def write(self, text: str) -> None:
         self.stdout.write(records.as_json({"text": text}) + "\n" if self.as_json else text, ending="")

@@ -13,8 +13,9 @@ class Command(base.DataCommand):
         parser.add_argument("schedulers", nargs="+", metavar="scheduler", help="An id or a name.")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        chosen = [schedules.get(reference) for reference in options["schedulers"]]
         with database.short_transaction():
-            resumed = [schedules.resume(reference, by=base.ACTOR) for reference in options["schedulers"]]
+            resumed = [schedules.resume(scheduler, by=base.ACTOR) for scheduler in chosen]
         lines = [
             f"{base.cell(s)} is enabled" + (f", and runs next at {base.cell(s.next_run_at)}." if s.next_run_at else ".")
             for s in resumed
