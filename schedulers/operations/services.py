@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 
 from schedulers import clock, database
 from schedulers.errors import Conflict, NotFound
@@ -29,22 +29,29 @@ class Status:
     last_exit_at: datetime | None
 
 
+def wanted(now: datetime) -> Q:
+    """The schedulers that should have a copy running."""
+    runnable = Q(stay_alive=True, status=True, stage=Scheduler.Stage.PRODUCTION, problem="", worker__isnull=False)
+    return runnable & ~Q(start_at__gt=now) & ~Q(paused_until__gt=now) & ~Q(end_at__lte=now)
+
+
 def listing() -> QuerySet[Scheduler]:
     """The stay-alive schedulers, with all that `status` needs."""
-    lease = Process.objects.filter(pk=OuterRef("service__lease_id"), expires_at__gte=clock.now())
-    return Scheduler.objects.filter(stay_alive=True).select_related("service").annotate(held=Exists(lease))
+    now = clock.now()
+    lease = Process.objects.filter(pk=OuterRef("service__lease_id"), expires_at__gte=now)
+    rows = Scheduler.objects.filter(stay_alive=True).select_related("service")
+    return rows.annotate(held=Exists(lease), wanted=Case(When(wanted(now), then=True), default=False))
 
 
 def status(scheduler: Scheduler) -> Status:
     """For a row of `listing()`."""
     service = getattr(scheduler, "service", None) or Service()
     held = bool(getattr(scheduler, "held", False))
-    wanted = scheduler.status and not scheduler.problem and scheduler.stage == Scheduler.Stage.PRODUCTION
     started_at = service.started_at if held else None
     return Status(
         scheduler_id=scheduler.pk,
         name=str(scheduler),
-        state=service.state if held else "waiting" if wanted else "stopped",
+        state=service.state if held else "waiting" if getattr(scheduler, "wanted", False) else "stopped",
         supervisor=service.supervisor if held else None,
         started_at=started_at,
         uptime=max(0.0, (clock.now() - started_at).total_seconds()) if started_at else None,

@@ -3,17 +3,21 @@
 import json
 import os
 import selectors
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any
 
+import psutil
+
 from schedulers.models import Worker
 from workers.jobs import arguments, environment
-from workers.jobs.job import Job, JobFailed
+from workers.jobs.job import Cancellation, Job, JobFailed
 from workers.jobs.masking import Masker
-from workers.runtime.processes import describe_exit
+from workers.runtime import processes
 
 # After a command has ended, what it left in the background has this long to finish writing.
 LINGER_SECONDS = 0.5
@@ -35,11 +39,15 @@ def run(worker: Worker, command: list[str], job: Job[Any]) -> None:
         with _start(worker, command, variables | (worker.env or {}) | secrets | facts) as process:
             if job.cancelled:
                 process.terminate()
-            for data in _output(process):
+            for data in _output(process, job.cancelled):
                 job.output.write(masker.feed(data))
     job.output.write(masker.flush())
+    while job.cancelled and _anything_left():
+        # The grace period is for the command's children too. At its end they are killed, with this process.
+        time.sleep(0.1)
     if code := process.returncode:
-        raise JobFailed(f"The command {describe_exit(code)}.", permanent=code in (worker.no_retry_exit_codes or ()))
+        permanent = code in (worker.no_retry_exit_codes or ())
+        raise JobFailed(f"The command {processes.describe_exit(code)}.", permanent=permanent)
 
 
 def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> subprocess.Popen[bytes]:
@@ -55,6 +63,8 @@ def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> sub
                 stdin=given,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
+                # For when every one of onbeat's own processes is killed at once.
+                preexec_fn=lambda: processes.signal_on_parent_death(signal.SIGKILL),
             )
         except OSError as error:
             if worker.cwd and error.filename == worker.cwd:
@@ -63,7 +73,13 @@ def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> sub
             raise JobFailed(f"The command {command[0]!r} could not be started: {error.strerror}.{hint}") from None
 
 
-def _output(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
+def _anything_left() -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return any(process.status() != psutil.STATUS_ZOMBIE for process in processes.descendants(psutil.Process()))
+    return True
+
+
+def _output(process: subprocess.Popen[bytes], cancelled: Cancellation) -> Iterator[bytes]:
     """Until the command has ended, even if something that it started keeps the pipe open."""
     assert process.stdout
     until = float("inf")
@@ -77,5 +93,5 @@ def _output(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
                 yield data
             if last:
                 return
-            if process.poll() is not None:
+            if process.poll() is not None and not cancelled:
                 until = min(until, time.monotonic() + LINGER_SECONDS)

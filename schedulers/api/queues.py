@@ -1,0 +1,72 @@
+"""/queues and /limits."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from schedulers import access
+from schedulers.api.definitions import Collection
+from schedulers.api.endpoints import Endpoint, Page, PageQuery, operation, route
+from schedulers.models import ConcurrencyLimit
+from schedulers.operations import figures, parsing, queues, records
+
+
+class QueueQuery(PageQuery):
+    cursor: parsing.Text | None = None  # type: ignore[assignment]
+
+
+class Queues(Endpoint):
+    @operation(access.VIEW, query=QueueQuery, returns=Page(figures.Queue))
+    def get(self, request: Request) -> Response:
+        """List the queues that hold runs, are paused or have a Celery worker"""
+        found, limit = [queue for queue in figures.queues() if queue.name > (self.query.cursor or "")], self.query.limit
+        following = None
+        if len(found) > limit:
+            following = replace_query_param(request.build_absolute_uri(), "cursor", found[limit - 1].name)
+        return Response({"results": [asdict(queue) for queue in found[:limit]], "next": following})
+
+
+class OneQueue(Endpoint):
+    @operation(access.VIEW, returns=figures.Queue)
+    def get(self, request: Request, name: str) -> Response:
+        """Read a queue"""
+        return Response(asdict(queues.get(name)))
+
+
+class PauseQueue(Endpoint):
+    @operation(access.OPERATE, returns=figures.Queue)
+    def post(self, request: Request, name: str) -> Response:
+        """Pause a queue
+
+        None of its runs start until it is resumed. Those that are running go on.
+        """
+        return Response(asdict(queues.pause(name, by=self.actor)))
+
+
+class ResumeQueue(Endpoint):
+    @operation(access.OPERATE, returns=figures.Queue)
+    def post(self, request: Request, name: str) -> Response:
+        """Resume a queue"""
+        return Response(asdict(queues.resume(name, by=self.actor)))
+
+
+class Limits(Collection):
+    added = {"in_use": int, "waiting": int}
+
+    def show(self, rows: Sequence[Any]) -> list[records.Record]:
+        counted = queues.limits().filter(pk__in=[row.pk for row in rows]).values("pk", *self.added)
+        counts = {values.pop("pk"): values for values in counted}
+        return [records.row(row) | counts.get(row.pk, dict.fromkeys(self.added, 0)) for row in rows]
+
+
+urlpatterns = [
+    route("queues", Queues),
+    route("queues/{name}", OneQueue),
+    route("queues/{name}/pause", PauseQueue),
+    route("queues/{name}/resume", ResumeQueue),
+    *Limits("limits", ConcurrencyLimit, example={"name": "warehouse", "size": 3}).routes(),
+]
