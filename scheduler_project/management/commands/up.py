@@ -64,6 +64,7 @@ def roles(listener: socket.socket, concurrency: int | None, queues: str) -> list
         Child("web server", [*ONBEAT, "web", "--fd", str(listener.fileno())], 1, pass_fds=[listener.fileno()]),
         Child("beat", [*ONBEAT, "beat"]),
         Child("Celery worker", [*ONBEAT, *worker], abort_signal=signal.SIGQUIT),
+        Child("supervisor", [*ONBEAT, "supervisor"]),
     ]
     if settings.EMBEDDED_BROKER:
         children.insert(0, Child("broker", broker.command(settings.EMBEDDED_BROKER), stop_order=2))
