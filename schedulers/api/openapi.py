@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from django.db import models
@@ -79,7 +78,7 @@ def document(resolver: URLResolver) -> Json:
         "openapi": "3.1.0",
         "info": {
             "title": "onbeat",
-            "version": version("onbeat"),
+            "version": "1",
             "description": "Times are ISO 8601 and durations are seconds. `onbeat token USER` prints a key.",
         },
         "paths": paths,

@@ -45,7 +45,7 @@ def test_json_is_read_as_people_send_it(api, body, content_type):
         (b'{"name": ' + b"9" * 5000 + b"}", "Not JSON"),
         (b'// a file{"name": "a"}', "joins lines"),
         (b"[" * 100_000, "32 levels"),
-        (b'"/*' * 100_000, "Not JSON"),
+        (b"[" + b"/* " * 100_000, "Not JSON"),
         (b"null", "Expected an object"),
     ],
     ids=range(10),

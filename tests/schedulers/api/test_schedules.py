@@ -45,7 +45,8 @@ def test_a_response_sent_back_changes_only_what_was_edited(api, sim, worker, ver
     shown = api.get(path).json()
     send = getattr(client_for("editor"), verb)
     assert send(path, shown).json() == shown
-    assert send(path, shown | {"description": "New"}).json() == shown | {"description": "New", "version": 2}
+    edited = shown | {"description": "New"}
+    assert send(path, edited).json() == edited | {"version": shown["version"] + 1}
     assert Scheduler.objects.values_list("max_retries", "timezone").get() == (None, "")
 
 
@@ -107,8 +108,8 @@ def test_queries_do_not_grow_with_a_list(api, worker):
             for scheduler in made:
                 assert scheduler["max_retries"] == 7
             assert len(api.get("/schedulers?limit=1000").json()["results"]) >= count
-        # SQLite's limit on parameters splits an insert.
-        return [query["sql"][:30] for query in seen if not query["sql"].startswith("INSERT")]
+        # SQLite's limit on parameters splits an insert, and MySQL reports one new id at a time.
+        return [query["sql"][:30] for query in seen if "INSERT" not in query["sql"]]
 
     queries(1)
     assert queries(100) == queries(2)
