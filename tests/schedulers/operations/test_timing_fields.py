@@ -78,7 +78,9 @@ def test_templates_are_filled_in_anywhere_and_a_retry_gets_the_same_values(sim, 
     run = scheduler.executions.get()
     assert (run.state, run.attempt) == ("succeeded", 2)
     assert run.params == {
-        "times": 1, "n": 1.5, "since": "2030-01-05T22:00:00-10:00",
+        "times": 1,
+        "n": 1.5,
+        "since": "2030-01-05T22:00:00-10:00",
         "2030-01-06": ['"2030-01-05"', {"by": str(user.pk)}],
     }
 
