@@ -1,0 +1,126 @@
+"""Real processes that are killed, stopped and cut off from their broker."""
+
+import json
+import signal
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import redis
+from amqp import Message
+from kombu import Connection
+
+from schedulers.database import aware
+from tests.support import private
+from tests.support.servers import eventually
+
+PAST = "2001-01-01 00:00:00"
+EVERY_SECOND = {"schedule": "* * * * * *", "missed": "all", "overlap": "allow"}
+
+
+def worker_of(site, handler):
+    return site.insert("Worker", name=handler, handler=handler)
+
+
+def leader(site):
+    return next((row["holder"].split("/")[0] for row in site.sql("SELECT holder FROM schedulers_leader")), None)
+
+
+def test_two_beats_whose_clocks_differ_make_one_execution_a_slot_and_one_carries_on_alone(stack):
+    site = stack("postgres", "redis", ONBEAT_LEASE="8")
+    site.command("setup")
+    beats = [site.start("beat", **private.wrong_clock(error)) for error in (-3600, 90)]
+    eventually(lambda: len(site.sql("SELECT 1 FROM schedulers_process WHERE ticked_at IS NOT NULL")) == 2, 120)
+    worker_id = worker_of(site, "noop")
+    schedulers = [site.insert("Scheduler", worker_id=worker_id, **EVERY_SECOND) for _ in range(20)]
+    date = datetime.now(UTC) + timedelta(seconds=4)
+    one_time = site.insert("Scheduler", worker_id=worker_id, date_time=date)
+    site.wait_for(schedulers[-1], "pending", 3)
+
+    first = eventually(lambda: leader(site))
+    next(beat for beat in beats if first.endswith(f"-{beat.pid}")).kill()
+    killed = datetime.now(UTC)
+    eventually(lambda: leader(site) != first)
+    site.wait_for(one_time, "pending")
+
+    rows = site.sql('SELECT * FROM "SchedulerExecution" ORDER BY scheduled_for')
+    for scheduler in schedulers:
+        slots = [row["scheduled_for"] for row in rows if row["scheduler_id"] == scheduler]
+        assert slots == [slots[0] + timedelta(seconds=n) for n in range(len(slots))] and slots[-1] > killed
+    assert Counter(row["scheduler_id"] for row in rows)[one_time] == 1
+    # Both went by the database's clock, so no slot was made early.
+    assert all(
+        row["scheduled_for"] <= aware(row["executed_at"]) <= datetime.now(UTC) + timedelta(seconds=1) for row in rows
+    )
+
+
+def test_jobs_go_on_without_the_broker_and_the_worker_returns_to_it(stack):
+    with private.Redis() as broker, closing(redis.Redis.from_url(broker.url)) as client:
+        site = stack("sqlite", broker.url)
+        site.command("setup")
+        beat, worker = site.start("beat"), site.start("worker")
+        worker_id = worker_of(site, "noop")
+
+        def a_job_runs():
+            site.wait_for(site.insert("Scheduler", worker_id=worker_id, date_time=PAST), "succeeded")
+
+        def listening():
+            return any(connection["cmd"] == "brpop" for connection in client.client_list())
+
+        eventually(listening, 120)
+        a_job_runs()
+        broker.send(signal.SIGSTOP)
+        a_job_runs()
+        broker.crash()
+        a_job_runs()
+        broker.start()
+        eventually(listening)
+        a_job_runs()
+        assert (beat.poll(), worker.poll()) == (None, None)
+
+
+def test_sigterm_drains_a_worker_and_what_it_cannot_finish_is_retried(stack, tmp_path):
+    site = stack("mariadb", "redis", ONBEAT_DRAIN="5")
+    site.command("setup")
+    site.start("beat")
+    worker, worker_id = site.start("worker"), worker_of(site, "hold")
+
+    def held_until(name):
+        params = {"until": str(tmp_path / name), "started": str(tmp_path / f"{name}.started")}
+        return site.insert("Scheduler", worker_id=worker_id, date_time=PAST, params=params, retry_delay=0)
+
+    short, long = held_until("short"), held_until("long")
+    eventually(lambda: len(list(tmp_path.glob("*.started"))) == 2, 120)
+    worker.send_signal(signal.SIGTERM)
+    (tmp_path / "short").touch()
+    assert worker.wait(60) == 0
+    assert site.executions(short)[0]["state"] == "succeeded"
+    assert "did not finish within 5 s" in site.executions(long, "retrying")[0]["failed_reason"]
+
+    (tmp_path / "long").touch()
+    site.start("worker")
+    assert site.wait_for(long, "succeeded")[0]["attempt"] == 2
+
+
+def test_a_raw_message_on_rabbitmq_starts_a_run_and_its_failure_comes_back(stack):
+    site = stack("postgres", "rabbitmq")
+    site.command("setup")
+    site.start("beat"), site.start("worker")
+    worker_id, inbox = worker_of(site, "fail"), site.env["ONBEAT_RAW_QUEUE"]
+    scheduler = site.insert("Scheduler", worker_id=worker_id, max_retries=1, retry_delay=0)
+    request = {"type": "worker", "id": worker_id, "scheduler_id": scheduler}
+
+    with Connection(site.env["CELERY_BROKER_URL"]) as connection:
+        channel = connection.default_channel
+        for name in (inbox, f"{inbox}_failed"):
+            channel.queue_declare(name, durable=True, auto_delete=False)
+        for body in ("run it", json.dumps(request | {"params_scheduler": '{"times": 0}'}), json.dumps(request)):
+            channel.basic_publish(Message(body), routing_key=inbox)
+        site.wait_for(scheduler, "succeeded")
+        notices = [json.loads(eventually(lambda: channel.basic_get(f"{inbox}_failed", True), 120).body) for _ in "12"]
+
+    assert [(notice["payload"], notice["retry_count"]) for notice in notices] == [
+        ("run it", 0),
+        (request | {"params_scheduler": "{}"}, 1),
+    ]
+    assert notices[1]["failed_reason"] == "RuntimeError: it broke"
