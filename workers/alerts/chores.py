@@ -1,0 +1,48 @@
+"""The leading beat's chores. Each has a thread, so a slow mail server delays no incident."""
+
+from datetime import datetime, timedelta
+
+from schedulers.loops import Loop
+from schedulers.operations.figures import processes
+from workers.alerts import conditions, deadlines, failures, heartbeat, incidents, sending
+from workers.models import Incident
+
+Kind = Incident.Kind
+
+
+class Detector(Loop):
+    # Shorter than the quiet that ends a digest, so that one storm is not taken for two.
+    interval = 4.0
+
+    def __init__(self) -> None:
+        self._prune_at: datetime | None = None
+
+    def tick(self, now: datetime) -> float | None:
+        more = failures.fold(now)
+        unclosed = set(incidents.unclosed().values_list("kind", flat=True).distinct())
+        if unclosed & {Kind.FAILING, Kind.NO_SUCCESS}:
+            failures.close_recovered(now)
+        if Kind.RUNNING_TOO_LONG in unclosed:
+            conditions.close_ended_attempts(now)
+        if Kind.CRASH_LOOP in unclosed:
+            conditions.close_ended_crash_loops(now)
+        if Kind.BEAT_SILENT in unclosed and processes.health().ok:
+            silences = incidents.unclosed(Kind.BEAT_SILENT).values_list("pk", flat=True)
+            incidents.close_all(list(silences), incidents.RECOVERED, now)
+        conditions.watch_long_runs(now)
+        conditions.watch_crash_loops(now)
+        more |= deadlines.watch(now)
+        if now >= (self._prune_at or now) and not incidents.prune(now):
+            self._prune_at = now + timedelta(hours=1)
+        return 0.05 if more else None
+
+
+class Sender(Loop):
+    interval = 4.0
+
+    def tick(self, now: datetime) -> float | None:
+        return 1.0 if sending.send_due(now) else None
+
+
+def of_the_leader() -> list[Loop]:
+    return [Detector(), Sender(), *([heartbeat.Heartbeat()] if heartbeat.URL() else [])]

@@ -1,0 +1,96 @@
+"""What an alert says."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from django.db.models import Count, QuerySet
+from django.urls import NoReverseMatch, reverse
+
+from schedulers.conf import BASE_URL, TIMEZONE
+from schedulers.journal import one_line
+from schedulers.timing import zones
+from workers.delivery.message import Message
+from workers.models import Alert, AlertRule, Incident
+
+Event, Kind = AlertRule.Event, Incident.Kind
+
+LISTED = 20
+FOOTER = "An alert from onbeat. Each incident is reported once."
+REMEDIES: dict[str, str] = {
+    Kind.FAILING: "Read the log with `onbeat logs {0.execution_id}`, mend the cause, and retry the dead letter.",
+    Kind.RUNNING_TOO_LONG: "If it hangs, stop it with `onbeat cancel {0.execution_id}`.",
+    Kind.NO_SUCCESS: "`onbeat why {0.scheduler_id}` says what holds it up.",
+    Kind.CRASH_LOOP: "It is restarted with growing delays. Its log says why it ends.",
+    Kind.BEAT_SILENT: "Start `onbeat beat`, or restart the one that hangs.",
+}
+
+
+def message(alerts: QuerySet[Alert]) -> Message:
+    """One alert in full, or a digest whose length does not grow with their number."""
+    counts = dict(alerts.order_by().values_list("event").annotate(count=Count("pk")))
+    # One incident's `failed` and `failures_in_a_row` say the same once they wait together.
+    listed = {
+        (alert.incident_id, alert.event == Event.RECOVERED): alert
+        for event in sorted(counts, key=lambda event: (event == Event.RECOVERED, counts[event]))
+        for alert in alerts.filter(event=event).select_related("incident")[: LISTED + 1]
+    }
+    if len(listed) == 1:
+        return _single(*listed.values())
+    total = sum(counts.values())
+    lines = [f"- {headline(alert)}. {_detail(alert, 200)}".strip() for alert in list(listed.values())[:LISTED]]
+    if len(listed) > LISTED:
+        lines.append(f"… and {total - LISTED:,} more.")
+    summary = ", ".join(f"{counts[event]:,} {event.label.lower()}" for event in Event if event in counts)
+    links = _links("See all incidents", "admin:workers_incident_changelist")
+    return Message(f"[onbeat] {total:,} alerts: {summary}", "\n".join(lines), links=links, footer=FOOTER)
+
+
+def headline(alert: Alert) -> str:
+    incident, name = alert.incident, one_line(alert.incident.subject)
+    if alert.event == Event.RECOVERED:
+        return "Beat is ticking again" if incident.kind == Kind.BEAT_SILENT else f"{name} has recovered"
+    match incident.kind:
+        case Kind.FAILING if incident.count > 1:
+            return f"{name} has failed {incident.count:,} times in a row"
+        case Kind.FAILING:
+            return f"{name} has failed"
+        case Kind.RUNNING_TOO_LONG:
+            return f"{name} is running too long"
+        case Kind.NO_SUCCESS:
+            return f"{name} has not succeeded in time"
+        case Kind.CRASH_LOOP:
+            return f"{name} is in a crash loop"
+    return "Beat is silent"
+
+
+def _single(alert: Alert) -> Message:
+    incident = alert.incident
+    parts = [_detail(alert, 2000), f"It began at {_spelled(incident.opened_at)}."]
+    if incident.closed_at:
+        parts[-1] += f" It ended at {_spelled(incident.closed_at)}. {incident.ending}"
+    else:
+        parts.append(REMEDIES[incident.kind].format(incident))
+    if incident.execution_id and alert.event != Event.RECOVERED:
+        links = _links("See the run", "admin:schedulers_schedulerexecution_change", incident.execution_id)
+    elif incident.scheduler_id:
+        links = _links("See the scheduler", "admin:schedulers_scheduler_change", incident.scheduler_id)
+    else:
+        links = _links("See the processes", "admin:schedulers_process_changelist")
+    text = "\n\n".join(filter(None, parts))
+    return Message(f"[onbeat] {headline(alert)}", text, title=headline(alert), links=links, footer=FOOTER)
+
+
+def _detail(alert: Alert, length: int) -> str:
+    return "" if alert.event == Event.RECOVERED else one_line(alert.incident.detail, length)
+
+
+def _spelled(moment: datetime) -> str:
+    return f"{moment.astimezone(zones.zone(TIMEZONE())):%Y-%m-%d %H:%M:%S} {TIMEZONE()}"
+
+
+def _links(label: str, page: str, *args: object) -> list[dict[str, str]]:
+    # A host project may have no admin, or no address that mail could link to.
+    with suppress(NoReverseMatch):
+        if BASE_URL():
+            return [{"label": label, "url": BASE_URL().rstrip("/") + reverse(page, args=args)}]
+    return []
