@@ -4,6 +4,7 @@ from django.apps import AppConfig
 from django.core.exceptions import ImproperlyConfigured
 
 from schedulers.conf import MODULES
+from schedulers.loops import Loop
 
 
 class WorkersConfig(AppConfig):
@@ -11,12 +12,18 @@ class WorkersConfig(AppConfig):
     verbose_name = "onbeat workers"
     default_auto_field = "django.db.models.BigAutoField"
 
+    def onbeat_leader_chores(self) -> list[Loop]:
+        from workers.alerts import chores
+
+        return chores.of_the_leader()
+
     def ready(self) -> None:
         from schedulers import kinds
         from workers.kinds import KINDS
 
         kinds.registered.update(KINDS)
         import_module("workers.tasks")
+        import_module("workers.alerts.wiring")
         for module in MODULES():
             try:
                 import_module(module)

@@ -6,4 +6,5 @@ app_name = "onbeat"
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("schedulers.api.urls")),
+    path("", include("workers.alerts.api")),
 ]

@@ -1,6 +1,7 @@
+from workers.models.alert import Alert, AlertRule, Failure, Incident
 from workers.models.channel import Channel
 from workers.models.delivery import Delivery
 from workers.models.edition import Edition, ReportFile
 from workers.models.notification import Notification
 
-__all__ = ["Channel", "Delivery", "Edition", "Notification", "ReportFile"]
+__all__ = ["Alert", "AlertRule", "Channel", "Delivery", "Edition", "Failure", "Incident", "Notification", "ReportFile"]

@@ -7,6 +7,7 @@ from gunicorn.app.base import BaseApplication
 
 from scheduler_project import address
 from schedulers.management import base
+from workers.alerts import wiring
 
 
 class Command(base.Command):
@@ -18,12 +19,14 @@ class Command(base.Command):
         parser.add_argument("--fd", type=int, help=SUPPRESS)
 
     def handle(self, *args: Any, host: str, port: int, processes: int, fd: int | None, **options: Any) -> None:
+        # Under `up` the other roles watch beat, and this one outlives it for as long as jobs take to finish.
+        lookout = {"post_worker_init": lambda worker: wiring.start_lookout()} if fd is None else {}
         if fd is None:
             listener = address.listen(host, port)
             self.stdout.write(f"Serving {address.url(listener)}")
             self.stdout.flush()
             fd = listener.detach()
-        Server({"bind": f"fd://{fd}", "workers": processes}).run()
+        Server({"bind": f"fd://{fd}", "workers": processes, **lookout}).run()
 
 
 class Server(BaseApplication):
