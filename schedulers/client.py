@@ -4,7 +4,7 @@ Bad input raises Django's `ValidationError`, keyed by field. Every call is part 
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import partial
 from importlib import import_module
@@ -31,8 +31,8 @@ else:
 P = TypeVar("P")
 When = datetime | timedelta | str
 
-#: Test mode puts its own here, which runs jobs and moves the clock.
-pause = time.sleep
+#: Set by test mode, where waiting means running jobs and moving the clock by at most the given seconds.
+skip_ahead: Callable[[float], None] | None = None
 
 
 class RunFailed(Exception):
@@ -137,13 +137,16 @@ def trigger_many(
 
 def wait(execution: "SchedulerExecution | int", timeout: float | None = None) -> Any:
     """The run's result, once it has ended. Raises `RunFailed`, or `TimeoutError` after `timeout` seconds."""
-    if connection.in_atomic_block and pause is time.sleep:
+    if connection.in_atomic_block and not skip_ahead:
         raise Conflict("A run cannot be waited for inside a transaction: nothing starts until that commits.")
     until, interval = clock.timestamp() + (float("inf") if timeout is None else timeout), 0.005
     while not (found := get_execution(execution)).finished:
         if (left := until - clock.timestamp()) <= 0:
             raise TimeoutError(f"{found} is still {found.state} after {timeout:g} s.")
-        pause(min(interval, left))
+        if skip_ahead:
+            skip_ahead(left)
+        else:
+            time.sleep(min(interval, left))
         interval = min(1.5 * interval, 0.5)
     if found.state != "succeeded":
         raise RunFailed(found)

@@ -97,7 +97,8 @@ class Holding:
         service.restarts += service.state == Service.State.RESTARTING
         service.state, service.started_at, service.restart_at = Service.State.RUNNING, now, None
         self._say(f"Started at {now.isoformat(timespec='seconds')}")
-        claim = Claim(NO_EXECUTION, scheduler.pk, "worker", worker.pk, service.starts, now, text, None, None, True, 0)
+        identity = (NO_EXECUTION, scheduler.pk, "worker", worker.pk, service.starts)
+        claim = Claim(*identity, now.timestamp(), text, inputs=None, timeout=None, wanted=True, token=0)
         self.copy = self.launch(worker, claim, self.log.write, self.lease_id)
 
     def _ended(self, copy: Copy, scheduler: Scheduler | None, now: datetime) -> None:

@@ -1,29 +1,33 @@
-"""Test mode: schedulers fire and jobs run in the test's own process, with no broker and a clock that it moves."""
+"""Beat and a Celery worker, as calls that a test makes."""
 
 import io
 import logging
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 from unittest import mock
 
-from django.db import connection
+from django.db import DatabaseError, connection
+from django.db.models import Min
 
-from schedulers import clock, doorbell
+from schedulers import client, clock, doorbell
 from schedulers.beat import firing
 from schedulers.beat.sweep import Sweep
 from schedulers.lifecycle import admission, claims, finishing
 from schedulers.lifecycle.records import Claim, Outcome, Wanted
 from schedulers.loops import Loop
+from schedulers.models import ConcurrencyLimit, SchedulerExecution
 from schedulers.triggers import timers
 from schedulers.triggers.watching import polling
 from workers.jobs.job import Cancellation, Job
 from workers.runtime import attempt, keeper
 from workers.runtime.logbook import Logbook
+from workers.testing import sandbox
 
 
 class Simulation:
-    """Use it as a context manager, in a test that has a database."""
+    """A context manager. It uses Django's test database where there is one, and otherwise an empty one in memory."""
 
     def __init__(self, start: datetime | str | None = None) -> None:
         at = datetime.fromisoformat(start) if isinstance(start, str) else start or datetime.now(UTC)
@@ -33,6 +37,9 @@ class Simulation:
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
+        if not sandbox.django_runs_the_test():
+            self._undo.enter_context(sandbox.own_database_and_mailbox())
+        self._undo.enter_context(mock.patch.object(client, "skip_ahead", self._skip_ahead))
         self._undo.enter_context(clock.use(self.clock))
         self._undo.enter_context(mock.patch.object(doorbell.bell, "ring"))
         return self
@@ -73,6 +80,7 @@ class Simulation:
         while firing.fire_batch(self.now):
             self.commit()
         admission.release_due(self.now)
+        admission.fill_limits(ConcurrencyLimit.objects.values_list("pk", flat=True))
         self.commit()
 
     def work(self) -> int:
@@ -96,20 +104,44 @@ class Simulation:
         while connection.run_on_commit:
             connection.run_on_commit.pop(0)[1]()
 
+    def _skip_ahead(self, seconds: float) -> None:
+        """For `client.wait`: run what is due or, if nothing is, move on to the next run that waits for its time."""
+        self.tick()
+        if self.work():
+            return
+        timed = SchedulerExecution.objects.filter(phase__in=["later", "backoff"]).aggregate(due=Min("due_at"))["due"]
+        seconds = min(seconds, (timed - self.now).total_seconds()) if timed else seconds
+        if seconds == float("inf"):
+            raise TimeoutError("The run would never end: its queue is paused, or its limit has no room.")
+        self.advance(max(seconds, 1e-6))
+
     def _attempt(self, claim: Claim) -> Outcome:
         target, _ = keeper.load_target(claim.kind, claim.target_id)
         if refused := keeper.refusal(claim, target):
             return refused
         logbook = Logbook(claim)
-        handler, printed = attempt.OutputHandler(logbook), _Printed(logbook)
-        Job.log.addHandler(handler)
-        Job.log.setLevel(logging.INFO)
-        try:
-            with redirect_stdout(printed), redirect_stderr(printed):
-                return Outcome(claim, *attempt.run(target, Job[Any](claim, Cancellation(), logbook)))
-        finally:
-            Job.log.removeHandler(handler)
-            logbook.flush()
+        # A query that fails would otherwise leave the test's transaction unusable, and the failure unrecorded.
+        guard = sandbox.savepoint() if connection.in_atomic_block else nullcontext()
+        with suppress(DatabaseError), guard, _capturing_output(logbook):
+            outcome = Outcome(claim, *attempt.run(target, Job[Any](claim, Cancellation(), logbook)))
+        logbook.flush()
+        if outcome.reason == "KeyboardInterrupt":
+            raise KeyboardInterrupt
+        return outcome
+
+
+@contextmanager
+def _capturing_output(logbook: Logbook) -> Iterator[None]:
+    root, handler, printed = logging.getLogger(), attempt.OutputHandler(logbook), _Printed(logbook)
+    level = root.level
+    root.addHandler(handler)
+    root.setLevel(min(level, logging.INFO))
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed):
+            yield
+    finally:
+        root.setLevel(level)
+        root.removeHandler(handler)
 
 
 class _Printed(io.StringIO):

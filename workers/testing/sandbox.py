@@ -1,0 +1,73 @@
+"""Django, a database and a mailbox for a test that Django's own test tools did not prepare."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import django
+from django.apps import apps
+from django.conf import ENVIRONMENT_VARIABLE, settings
+from django.core import mail
+from django.core.management import call_command
+from django.db import DEFAULT_DB_ALIAS, ConnectionHandler, connections, transaction
+from django.test import override_settings, utils
+
+IN_MEMORY = {"ENGINE": "django.db.backends.sqlite3", "NAME": "file:onbeat_test_mode?mode=memory&cache=shared"}
+
+
+def set_up_django() -> None:
+    if not settings.configured and not os.environ.get(ENVIRONMENT_VARIABLE):
+        settings.configure(
+            INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "schedulers", "workers"],
+            DATABASES={DEFAULT_DB_ALIAS: dict(IN_MEMORY)},
+            SECRET_KEY=os.urandom(32).hex(),
+            TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
+            TIME_ZONE="UTC",
+            USE_TZ=True,
+        )
+    if not apps.ready and not apps.loading:
+        django.setup()
+
+
+def django_runs_the_test() -> bool:
+    """Django's test runner and pytest-django both put the mailbox there, and both bring a test database."""
+    return hasattr(mail, "outbox")
+
+
+@contextmanager
+def own_database_and_mailbox() -> Iterator[None]:
+    """Whatever database the settings name is out of reach, so that a test can never run a real installation's jobs."""
+    memory = _memory()
+    with ExitStack() as undo:
+        undo.callback(connections.__setitem__, DEFAULT_DB_ALIAS, connections[DEFAULT_DB_ALIAS])
+        connections[DEFAULT_DB_ALIAS] = memory
+        # Other threads make their own connections, from the settings.
+        undo.enter_context(mock.patch.dict(connections.settings, {DEFAULT_DB_ALIAS: memory.settings_dict}))
+        _migrate()
+        utils.setup_test_environment()
+        undo.callback(utils.teardown_test_environment)
+        undo.enter_context(override_settings(MEDIA_ROOT=undo.enter_context(tempfile.TemporaryDirectory())))
+        undo.enter_context(savepoint())
+        undo.callback(transaction.set_rollback, True)
+        yield
+
+
+def savepoint() -> transaction.Atomic:
+    """Marked as a `TestCase` marks its own, so that code inside it still counts as being in no transaction."""
+    block = transaction.atomic()
+    block._from_testcase = True  # type: ignore[attr-defined]
+    return block
+
+
+@cache
+def _memory() -> Any:
+    return ConnectionHandler({DEFAULT_DB_ALIAS: dict(IN_MEMORY)})[DEFAULT_DB_ALIAS]
+
+
+@cache
+def _migrate() -> None:
+    call_command("migrate", run_syncdb=True, interactive=False, verbosity=0, skip_checks=True)
