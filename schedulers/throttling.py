@@ -24,7 +24,7 @@ attempts = LoginAttempt.objects
 
 
 class LoginThrottle:
-    """Middleware that guards every view named `login`, as the admin's and Django's own are."""
+    """Middleware that guards every URL whose name ends in `login`, as the admin's and Django's own do."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -37,7 +37,7 @@ class LoginThrottle:
         return response
 
     def process_view(self, request: Any, *view: Any) -> HttpResponse | None:
-        if request.method != "POST" or request.resolver_match.url_name != "login":
+        if request.method != "POST" or not str(request.resolver_match.url_name).endswith("login"):
             return None
         now, window = clock.now(), timedelta(seconds=WINDOW())
         attempts.filter(at__lte=now - window).delete()

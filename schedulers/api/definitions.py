@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.urls import URLPattern
 from rest_framework.request import Request
@@ -52,7 +53,13 @@ class Collection:
             values = {name: f.get_default() for name, f in editable.items() if f.name not in secret} | values
         for name, value in values.items():
             setattr(definition, name, value)
-        self.save(definition, by)
+        try:
+            self.save(definition, by)
+        except ValidationError as error:
+            # A model calls a relation `calendar` where a request says `calendar_id`.
+            names = {field.name: name for name, field in editable.items()}
+            causes = error.update_error_dict({})
+            raise ValidationError({names.get(name, name): cause for name, cause in causes.items()}) from None
         return self.show([definition])[0]
 
     def routes(self) -> list[URLPattern]:

@@ -35,6 +35,12 @@ def test_a_bad_definition_names_its_field(api, body, field):
     assert (response.status_code, list(response.json())) == (400, [field])
 
 
+def test_a_relation_is_refused_under_the_name_that_was_sent(api):
+    assert list(api.post("/reports", {"name": "a", "query": "SELECT 1", "data_source_id": 7}).json()) == [
+        "data_source_id"
+    ]
+
+
 def test_a_definition_in_use_is_not_deleted(api, make):
     response = api.delete(f"/workers/{make(name='nightly').worker_id}")
     assert (response.status_code, response.json()) == (409, {"detail": "noop is still used by nightly."})
