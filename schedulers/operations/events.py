@@ -12,7 +12,7 @@ from schedulers.models import Event
 from schedulers.operations import parsing
 from schedulers.operations.audit import PYTHON, Actor
 from schedulers.operations.parsing import Fields, Name
-from schedulers.triggers import gates, topics
+from schedulers.triggers import arrivals, gates, topics
 from schedulers.triggers.arrivals import Arrival, Origin
 
 
@@ -22,21 +22,23 @@ class EventFields(Fields):
     idempotency_key: Name | None = Field(None, description="A second event with the same name and key is not counted.")
 
 
-def send(values: Mapping[str, Any], *, by: Actor = PYTHON, depth: int = 0) -> Event:
-    """`values` has the fields of `EventFields`. `depth` is the number of runs that led to the event."""
+def send(values: Mapping[str, Any], *, by: Actor = PYTHON) -> Event:
+    """`values` has the fields of `EventFields`."""
     try:
-        return send_many([values], by=by, depth=depth)[0]
+        return send_many([values], by=by)[0]
     except parsing.InvalidItem as error:
         raise error.item_error from None
 
 
-def send_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON, depth: int = 0) -> list[Event]:
+def send_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Event]:
     """All or nothing, with the runs that they start. A repeated key gives the earlier event."""
     parsing.check_length(items)
     requests = []
     for index, values in enumerate(items):
         with parsing.item(index):
             requests.append(_parsed(values))
+    inputs = arrivals.running_inputs.get()
+    depth = arrivals.depth_after(json.loads(inputs)) if inputs else 0
     keys_left = sum(request.idempotency_key is not None for request in requests)
     while True:
         try:

@@ -1,6 +1,7 @@
 """What has happened, and the causes that runs are told of."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,6 +11,9 @@ from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.columns import json_text
 
 Cause = dict[str, Any]
+
+#: The causes, as JSON, of the run that this code is part of. The events that it sends count towards the depth limit.
+running_inputs: ContextVar[str | None] = ContextVar("running_inputs", default=None)
 
 
 class Origin(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from schedulers.lifecycle import hooks
-from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.models import Scheduler, SchedulerExecution, Step
 from schedulers.triggers import arrivals, gates, topics
 
 ON = {"succeeded": "success", "failed": "failure"}
@@ -29,7 +29,9 @@ def step_succeeded(execution: SchedulerExecution, step: str, now: datetime) -> N
     for scheduler in _in_production([execution.scheduler_id]).values():
         heard = [topics.step(scheduler.pk, step), topics.step(scheduler.app, step)]
         key = f"step-{execution.pk}-{topics.digest(step)}"
-        gates.deliver([arrivals.of_run(execution, scheduler, key, heard, {"type": "process", "step": step}, now)], now)
+        done = Step.objects.filter(execution=execution, name=step, state=Step.State.SUCCEEDED).order_by("pk")
+        details = {"type": "process", "step": step, "result": done.values_list("result", flat=True).last()}
+        gates.deliver([arrivals.of_run(execution, scheduler, key, heard, details, now)], now)
 
 
 def _in_production(ids: Collection[int | None]) -> dict[int | None, Scheduler]:

@@ -5,12 +5,13 @@ from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from schedulers import client
 from schedulers.lifecycle import finishing
 from schedulers.lifecycle.records import Outcome
 from schedulers.models import Event, Scheduler, SchedulerExecution, Trigger, Worker
-from schedulers.operations import events, runs, schedules, stages
+from schedulers.operations import events, history, runs, schedules, stages
 from schedulers.triggers import listeners
-from tests.support.triggers import after, at, event, send, started, story
+from tests.support.triggers import after, at, event, put, send, started, story
 from workers import handler
 
 seen = []
@@ -18,11 +19,16 @@ seen = []
 
 @handler("two-steps")
 def two_steps(job):
-    with job.step("load"):
-        pass
+    with job.step("load") as step:
+        step.result = job.attempt
     seen.append(SchedulerExecution.objects.filter(cause="trigger").count())
     if job.attempt < 3:
         raise RuntimeError("publishing broke")
+
+
+@handler("send-again")
+def send_again(job):
+    client.send_event("go")
 
 
 @handler("tell-causes")
@@ -74,7 +80,7 @@ def test_a_step_fires_as_it_ends_and_once_however_often_its_run_is_retried(sim, 
     sim.advance(60)
     send("go")
     assert seen == [1, 2, 2]
-    assert [e.inputs[0]["step"] for e in started(report)] == ["load"]
+    assert [(e.inputs[0]["step"], e.inputs[0]["result"]) for e in started(report)] == [("load", 1)]
     assert len(started(both)) == 1
 
 
@@ -154,6 +160,30 @@ def test_the_depth_limit_stops_a_cycle_that_appears_at_run_time(sim, make, setti
     sim.run()
     assert len(started(loop)) == 4
     assert loop.executions.get(state="skipped").skip_reason.startswith("depth: more than 3 runs")
+
+
+def test_the_depth_limit_stops_a_job_that_sends_its_own_event(sim, make, settings):
+    settings.ONBEAT_TRIGGER_DEPTH = 3
+    loop = make("send-again", triggers=[event("go")])
+    for _ in range(2):
+        client.send_event("go")
+        sim.run()
+    assert [causes for _, causes in story(loop)] == [*[["event"]] * 4, "depth"] * 2
+
+
+def test_a_command_reads_its_causes_from_the_environment(sim, make, watch, tmp_path):
+    watcher, _ = watch(settle=0)
+    load = make("echo", params={"rows": 3})
+    script = 'echo "$ONBEAT_FILE|$ONBEAT_EVENT_PAYLOAD|$ONBEAT_UPSTREAM_RESULT"'
+    worker = Worker.objects.create(name="tell", command=["sh", "-c", script])
+    report = make(
+        worker_id=worker.pk, triggers=[after(load), event("go"), {"type": "watcher", "watcher_id": watcher.pk}]
+    )
+    put(tmp_path, {"$(a b).csv": b""})
+    send("go", "{{date}}")
+    runs.run(load)
+    sim.run()
+    assert f'{tmp_path}/$(a b).csv|{{{{date}}}}|{{"rows":3}}' in history.log_text(report.executions.get())
 
 
 def test_a_dependent_that_sql_broke_or_deleted_holds_up_no_other(sim, make):
