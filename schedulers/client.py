@@ -18,14 +18,14 @@ from schedulers.errors import Conflict, invalid
 from schedulers.handlers import Named
 
 if TYPE_CHECKING:
-    from schedulers.models import Scheduler, SchedulerExecution
-    from schedulers.operations import declarations, figures, runs, schedules
+    from schedulers.models import Event, Scheduler, SchedulerExecution
+    from schedulers.operations import declarations, events, figures, runs, schedules
     from schedulers.operations.schedules import Reference
 else:
     # This module may be imported before Django is set up.
-    declarations, figures, runs, schedules = (
+    declarations, events, figures, runs, schedules = (
         SimpleLazyObject(partial(import_module, f"schedulers.operations.{name}"))
-        for name in ("declarations", "figures", "runs", "schedules")
+        for name in ("declarations", "events", "figures", "runs", "schedules")
     )
 
 P = TypeVar("P")
@@ -133,6 +133,11 @@ def trigger_many(
             raise invalid("idempotency_keys", "Give one key for each payload.")
         requests = [{**request, "idempotency_key": key} for request, key in zip(requests, keys, strict=True)]
     return runs.run_many(declarations.to_run(schedule), requests, literal=True)
+
+
+def send_event(name: str, payload: Any = None, *, idempotency_key: str | None = None) -> "Event":
+    """Meet the `event` conditions of this name. A repeated key counts once, and gives the first event."""
+    return events.send({"name": name, "payload": payload, "idempotency_key": idempotency_key})
 
 
 def wait(execution: "SchedulerExecution | int", timeout: float | None = None) -> Any:

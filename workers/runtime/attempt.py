@@ -5,6 +5,7 @@ import traceback
 from typing import Any
 
 from schedulers import clock, signals
+from schedulers.triggers.arrivals import running_inputs
 from workers.jobs import results
 from workers.jobs.job import Job, JobFailed, PermanentError, reason_for
 from workers.kinds import KINDS
@@ -16,6 +17,7 @@ Ending = tuple[Any, ...]
 def run(target: Any, job: Job[Any]) -> Ending:
     signals.send(signals.job_started, job=job)
     started = clock.timestamp()
+    outer = running_inputs.set(job.claim.inputs)
     try:
         value = KINDS[job.claim.kind].run(target, job)
     except JobFailed as error:
@@ -27,6 +29,8 @@ def run(target: Any, job: Job[Any]) -> Ending:
         trace = "".join(traceback.format_exception(error))
         job.output.write(trace.encode(errors="replace"))
         return started, clock.timestamp(), None, "failed", reason_for(error), trace, isinstance(error, PermanentError)
+    finally:
+        running_inputs.reset(outer)
     return started, clock.timestamp(), None if value is None else results.encode(value)
 
 
