@@ -5,8 +5,6 @@ class Report(models.Model):
     """Something to build and deliver: by a controller in Python, or by a query."""
 
     kind = "report"
-    #: Only a superuser may set or change these.
-    superuser_fields = ("data_source", "query")
 
     name = models.CharField(max_length=200, unique=True, help_text="The title that recipients see.")
     controller = models.CharField(

@@ -67,8 +67,8 @@ class Dispatch:
         Delivery.objects.bulk_create(new, batch_size=500)
         deliveries = {delivery.key: delivery for delivery in stored}
         for key in deliveries.keys() - {recipient.key for recipient in recipients}:
-            if deliveries[key].state not in (*Delivery.SERVED, State.SKIPPED):
-                self._record(deliveries[key], State.SKIPPED, "No longer a recipient.")
+            if deliveries[key].state not in Delivery.SERVED:
+                self._record(deliveries[key], State.SKIPPED, Delivery.DROPPED)
         return deliveries
 
     def _serve(self, recipient: Recipient, delivery: Delivery, mailer: mail.Mailer) -> None:

@@ -6,6 +6,7 @@ from typing import IO
 
 from django.core.files import File
 from django.core.files.storage import Storage, storages
+from django.http import FileResponse
 
 from schedulers.conf import Setting
 from schedulers.errors import NotFound
@@ -50,3 +51,9 @@ def open_file(file: ReportFile) -> IO[bytes]:
 def read(file: ReportFile) -> bytes:
     with open_file(file) as content:
         return content.read()
+
+
+def response(content: IO[bytes], name: str, *, inline: bool = False) -> FileResponse:
+    content_type = CONTENT_TYPES.get(name.rpartition(".")[2])
+    headers = {"Cache-Control": "private, no-store", "X-Content-Type-Options": "nosniff", "X-Robots-Tag": "noindex"}
+    return FileResponse(content, as_attachment=not inline, filename=name, content_type=content_type, headers=headers)

@@ -33,5 +33,5 @@ def of(user: Any) -> QuerySet[Notification]:
     )
 
 
-def mark_read(chosen: QuerySet[Notification]) -> int:
-    return chosen.filter(read_at=None).update(read_at=clock.now())
+def mark(chosen: QuerySet[Notification], *, read: bool) -> None:
+    chosen.filter(read_at__isnull=read).update(read_at=clock.now() if read else None)

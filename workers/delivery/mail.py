@@ -36,6 +36,10 @@ def attachment(name: str, content: bytes, content_type: str) -> MIMEBase:
     return part
 
 
+def html(message: Message) -> str:
+    return render_to_string("onbeat/mail.html", {"message": message})
+
+
 class Mailer:
     """A context manager. One connection serves every message, and is opened again if it breaks."""
 
@@ -96,7 +100,7 @@ def _compose(address: str, message: Message, message_id: str, attachments: Seque
     # Marked as automatic, so that out-of-office replies stay away.
     headers = {"Message-ID": message_id, "Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "OOF"}
     mail = EmailMultiAlternatives(message.subject_line, text + "\n", to=[address], headers=headers)
-    mail.attach_alternative(render_to_string("onbeat/mail.html", {"message": message}), "text/html")
+    mail.attach_alternative(html(message), "text/html")
     for part in attachments:
         mail.attach(part)
     return mail

@@ -22,6 +22,8 @@ class Delivery(models.Model):
 
     SERVED = (State.SENT, State.SAVED)
     REFUSED = (State.DEFERRED, State.FAILED)
+    #: The detail of one that a retry was no longer for.
+    DROPPED = "No longer a recipient."
 
     execution = models.ForeignKey(
         "schedulers.SchedulerExecution", models.CASCADE, db_index=False, related_name="deliveries"

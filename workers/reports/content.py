@@ -53,25 +53,28 @@ def day(value: date) -> str:
     return f"{value.day} {value:%B %Y}"
 
 
+def span(start: date, end: date) -> str:
+    """Such as "1 to 31 December 2025"."""
+    if start == end:
+        return day(end)
+    if start.year != end.year:
+        return f"{day(start)} to {day(end)}"
+    return f"{start.day}{'' if start.month == end.month else f' {start:%B}'} to {day(end)}"
+
+
 def period_of(params: Mapping[str, Any]) -> str:
     """From `report_params.start_date` and `end_date`, or from `date_range`."""
-    own, span = (found if isinstance(found := params.get(key), dict) else {} for key in ("report_params", "date_range"))
-    ends = [own.get(f"{end}_date") or span.get(end) for end in ("start", "end")]
-    start, end = (_date(str(value)) if value else "" for value in ends)
-    if not (start and end):
-        return f"From {start}" if start else f"Until {end}" if end else ""
-    if start == end:
-        return start
-    first, last = start.split(), end.split()
-    while len(first) > 1 and first[-1] == last[-1]:
-        first.pop()
-        last.pop()
-    return f"{' '.join(first)} to {end}"
+    own, other = (found if isinstance(found := params.get(k), dict) else {} for k in ("report_params", "date_range"))
+    ends = [_date(str(own.get(f"{end}_date") or other.get(end) or "")) for end in ("start", "end")]
+    if isinstance(ends[0], date) and isinstance(ends[1], date):
+        return span(ends[0], ends[1])
+    start, end = (day(value) if isinstance(value, date) else value for value in ends)
+    return f"{start} to {end}" if start and end else f"From {start}" if start else f"Until {end}" if end else ""
 
 
-def _date(text: str) -> str:
+def _date(text: str) -> date | str:
     try:
-        return day(date.fromisoformat(text))
+        return date.fromisoformat(text)
     except ValueError:
         return text
 

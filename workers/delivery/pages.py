@@ -1,0 +1,88 @@
+"""Pages for recipients, who need no admin rights: the inbox, and download links."""
+
+from django.conf import settings
+from django.contrib.auth import views as auth_views
+from django.contrib.auth.decorators import login_not_required, login_required
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import path, re_path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_protect
+from django.views.decorators.http import require_http_methods, require_safe
+
+from schedulers.conf import TIMEZONE, Setting
+from schedulers.errors import NotFound
+from workers.delivery import inbox, links, operations
+
+PAGE = 30
+LOGIN = "onbeat:inbox-login"
+#: A host project's logins, which may ask for a second factor, are not to be got round by a form of onbeat's.
+OWN_LOGIN = Setting("ONBEAT_INBOX_LOGIN", False)
+
+
+@never_cache
+@csrf_protect
+@require_http_methods(["GET", "HEAD", "POST"])
+@login_not_required
+@login_required(login_url=LOGIN)
+def inbox_page(request: HttpRequest) -> HttpResponse:
+    items = inbox.of(request.user)
+    if request.method == "POST":
+        # Only what the page showed, and not what has arrived since.
+        chosen = {"pk": _number(request.POST["item"])} if "item" in request.POST else {}
+        inbox.mark(items.filter(pk__lte=_number(request.POST.get("newest", "")), **chosen), read=True)
+        return redirect(request.get_full_path())
+    before = _number(request.GET.get("before", ""))
+    shown = list((items.filter(pk__lt=before) if before else items)[: PAGE + 1])
+    context = {
+        "items": shown[:PAGE],
+        "older": shown[PAGE - 1].pk if len(shown) > PAGE else None,
+        "before": before,
+        "unread": items.filter(read_at=None).count(),
+        "zone": TIMEZONE(),
+    }
+    return render(request, "onbeat/inbox/list.html", context)
+
+
+@require_safe
+@login_not_required
+@login_required(login_url=LOGIN)
+def own_file(request: HttpRequest, id: int) -> HttpResponseBase:
+    try:
+        return operations.download(operations.file_for(request.user, id))
+    except NotFound as error:
+        return _gone(request, error)
+
+
+@require_safe
+@login_not_required
+def linked_file(request: HttpRequest, token: str) -> HttpResponseBase:
+    try:
+        return operations.download(links.follow(token))
+    except NotFound as error:
+        return _gone(request, error)
+
+
+@login_not_required
+def login(request: HttpRequest) -> HttpResponseBase:
+    if not OWN_LOGIN():
+        return auth_views.redirect_to_login(request.GET.get("next") or reverse("onbeat:inbox"), settings.LOGIN_URL)
+    return auth_views.LoginView.as_view(template_name="onbeat/inbox/login.html", next_page="onbeat:inbox")(request)
+
+
+def _gone(request: HttpRequest, error: NotFound) -> HttpResponse:
+    status = 410 if isinstance(error, links.Expired) else 404
+    return render(request, "onbeat/inbox/gone.html", {"cause": error}, status=status)
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+urlpatterns = [
+    re_path(r"^inbox/?$", inbox_page, name="inbox"),
+    path("inbox/login", login, name="inbox-login"),
+    path("inbox/logout", auth_views.LogoutView.as_view(next_page="onbeat:inbox"), name="inbox-logout"),
+    path("inbox/files/<int:id>", own_file, name="inbox-file"),
+    path("download/<token>", linked_file, name="download"),
+]

@@ -1,0 +1,100 @@
+"""Fitting a table to a page's width. Lengths are points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from workers.reports.drawing import printable, text_width
+from workers.reports.sheets import Sheet
+
+SIZES = (8.5, 8, 7.5, 7, 6.5)
+COMFORTABLE = 7.5
+# In ems: a cell's padding on both sides, and how narrow a column of long text may get by wrapping.
+PADDING = 1.1
+WRAPPED = 14
+LONGEST_WORD = 24
+BOLD = 1.08
+BREAK_HERE = "\u200b"
+
+
+@dataclass
+class Span:
+    """A column's cells, and its widths in ems."""
+
+    name: str
+    cells: list[str]
+    total: str
+    numeric: bool
+    least: float
+    most: float
+
+
+class Grid:
+    def __init__(self, sheet: Sheet) -> None:
+        self.title = printable(sheet.title)
+        self.totalled = bool(sheet.totals)
+        columns = list(zip(*sheet.shown(sheet), strict=True)) or [()] * len(sheet.columns)
+        totals = next(sheet.shown([sheet.totals])) or [""] * len(columns)
+        self.spans = [
+            _span(column.name, cells, total, column.numeric)
+            for column, cells, total in zip(sheet.columns, columns, totals, strict=True)
+        ]
+
+    def fits(self, width: float) -> bool:
+        return _least(self.spans) * COMFORTABLE <= width
+
+    def tables(self, width: float) -> list[dict[str, Any]]:
+        """One table; or, if even small print is too wide, several that each repeat the first column."""
+        first, *others = self.spans
+        size = next((size for size in SIZES if _least(self.spans) * size <= width), None)
+        if size:
+            return [self._table(self.spans, width, size, self.title)]
+        bands, size = [[first]], COMFORTABLE
+        for span in others:
+            if _least([*bands[-1], span]) * size > width and len(bands[-1]) > 1:
+                bands.append([first])
+            bands[-1].append(span)
+        titles = [f"{self.title or 'Columns'}, part {n} of {len(bands)}" for n in range(1, len(bands) + 1)]
+        return [self._table(band, width, size, title) for band, title in zip(bands, titles, strict=True)]
+
+    def _table(self, spans: list[Span], width: float, size: float, title: str) -> dict[str, Any]:
+        spare, wanted = width / size - _least(spans), sum(span.most - span.least for span in spans)
+        share = max(0, min(1, spare / wanted)) if wanted else 0
+        return {
+            "kind": "table",
+            "title": title,
+            "size": size,
+            "widths": [span.least + (span.most - span.least) * share for span in spans],
+            "numeric": [span.numeric for span in spans],
+            "header": [span.name for span in spans],
+            "cells": [cell for row in zip(*(span.cells for span in spans), strict=True) for cell in row],
+            "totals": [span.total for span in spans] if self.totalled else [],
+        }
+
+
+def _least(spans: list[Span]) -> float:
+    return sum(span.least for span in spans)
+
+
+def _span(name: str, cells: tuple[str, ...], total: str, numeric: bool) -> Span:
+    fitted = {cell: _breakable(printable(cell)) for cell in set(cells)}
+    name = _breakable(printable(name))
+    whole = max(text_width(total) * BOLD, *map(text_width, fitted.values()), 1)
+    least = whole if whole <= WRAPPED else max(WRAPPED, text_width(total) * BOLD, *map(_longest_word, fitted.values()))
+    least = max(least, _longest_word(name) * BOLD)
+    most = max(least, min(whole, 80), text_width(name) * BOLD)
+    return Span(name, [fitted[cell] for cell in cells], total, numeric, least + PADDING, most + PADDING)
+
+
+def _longest_word(text: str) -> float:
+    return max(map(text_width, text.replace(BREAK_HERE, " ").split()), default=0)
+
+
+def _breakable(text: str) -> str:
+    """A very long word may be broken anywhere, or it would run over the next column."""
+    if len(text) < LONGEST_WORD:
+        return text
+    words = text.split(" ")
+    return " ".join(
+        BREAK_HERE.join(word[n : n + 8] for n in range(0, len(word), 8)) if text_width(word) > LONGEST_WORD else word
+        for word in words
+    )
