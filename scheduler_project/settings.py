@@ -6,13 +6,16 @@ from urllib.parse import urlsplit
 
 from environ import Env
 
-from scheduler_project import databases, home, logs
+from scheduler_project import databases, home, logs, storage
 
 env = Env()
 
 # Each ONBEAT_ variable is the setting of the same name.
 globals().update({name: value for name, value in os.environ.items() if name.startswith("ONBEAT_") and value})
 ONBEAT_HOME = home.locate()
+if (ONBEAT_HOME / "demo").is_dir():
+    ONBEAT_MODULES = os.environ.get("ONBEAT_MODULES", "") + ",scheduler_project.demo.jobs"
+ONBEAT_INBOX_LOGIN = True
 ONBEAT_BASE_URL = (os.environ.get("ONBEAT_BASE_URL") or "http://127.0.0.1:3001").rstrip("/")
 _base = urlsplit(ONBEAT_BASE_URL)
 _host = _base.hostname or "localhost"
@@ -84,6 +87,7 @@ TIME_ZONE = "UTC"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 MEDIA_ROOT = ONBEAT_HOME / "files"
+STORAGES = storage.configure(os.environ.get("ONBEAT_FILES_URL", ""))
 
 if os.environ.get("EMAIL_URL"):
     globals().update(env.email_url("EMAIL_URL"))

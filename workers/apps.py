@@ -19,9 +19,12 @@ class WorkersConfig(AppConfig):
 
     def ready(self) -> None:
         from schedulers import kinds
+        from schedulers.beat import chores
+        from workers.delivery.expiry import Expiry
         from workers.kinds import KINDS
 
         kinds.registered.update(KINDS)
+        chores.leader_only.append(Expiry)
         import_module("workers.tasks")
         import_module("workers.alerts.wiring")
         for module in MODULES():

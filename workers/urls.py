@@ -7,4 +7,7 @@ app_name = "onbeat"
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("schedulers.api.urls")),
     path("", include("workers.alerts.api")),
+    path("", include("workers.reports.api")),
+    path("", include("workers.delivery.api")),
+    path("", include("workers.delivery.pages")),
 ]

@@ -76,11 +76,11 @@ def _manual_run(scheduler: Scheduler, request: RunFields, now: datetime, literal
         key = "key-" + hashlib.sha256(request.idempotency_key.encode()).hexdigest()[:40]
     else:
         key = f"manual-{now:%Y%m%d%H%M%S}-{secrets.token_hex(8)}"
-    text = _merged(scheduler, scheduler.params, request.params, at, literal)
+    text = merged_params(scheduler, scheduler.params, request.params, at, literal)
     return creation.NewRun(scheduler, key, creation.Cause.MANUAL, at, text, due_at=max(at, now))
 
 
-def _merged(scheduler: Scheduler, own: Any, extra: dict[str, Any] | None, slot: datetime, literal: bool) -> str:
+def merged_params(scheduler: Scheduler, own: Any, extra: dict[str, Any] | None, slot: datetime, literal: bool) -> str:
     merged = json.loads(params.render(params.check_shape({} if own is None else own), scheduler, slot))
     if extra:
         text = params.check_shape(extra)

@@ -27,12 +27,18 @@ class Command(base.Command):
         address.add_arguments(parser)
         parser.add_argument("--concurrency", type=int, help="Jobs to run at once; at least four by default.")
         parser.add_argument("--queues", default="*", help="Comma-separated queues to serve; all by default.")
+        parser.add_argument("--demo", action="store_true", help="Add sample data, reports, workers and schedulers.")
 
     def handle(self, *args: Any, host: str, port: int, concurrency: int | None, queues: str, **options: Any) -> None:
         if concurrency is not None and concurrency < 1:
             raise CommandError("--concurrency must be at least 1.")
         with sole_use_of_home(), address.listen(host, port) as listener:
             call_command("setup", verbosity=0, stdout=self.stdout)
+            if options["demo"]:
+                from scheduler_project.demo.seed import seed
+
+                for left_out in seed():
+                    self.say(left_out)
             connections.close_all()
             url = os.environ.get("ONBEAT_BASE_URL") or address.url(listener)
             environment = {
