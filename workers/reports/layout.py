@@ -1,6 +1,7 @@
 """Fitting a table to a page's width. Lengths are points."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from workers.reports.drawing import printable, text_width
@@ -10,6 +11,7 @@ SIZES = (8.5, 8, 7.5, 7, 6.5)
 COMFORTABLE = 7.5
 # In ems: a cell's padding on both sides, and how narrow a column of long text may get by wrapping.
 PADDING = 1.1
+GAP = 2
 WRAPPED = 14
 LONGEST_WORD = 24
 BOLD = 1.08
@@ -59,11 +61,16 @@ class Grid:
     def _table(self, spans: list[Span], width: float, size: float, title: str) -> dict[str, Any]:
         spare, wanted = width / size - _least(spans), sum(span.most - span.least for span in spans)
         share = max(0, min(1, spare / wanted)) if wanted else 0
+        # Room that is left over first sets text apart from the numbers before it.
+        gap = max(0, min(GAP, (spare - wanted) / len(spans)))
+        gaps = [0, *(gap if left.numeric and not right.numeric else 0 for left, right in pairwise(spans))]
+        widths = [span.least + (span.most - span.least) * share for span in spans]
         return {
             "kind": "table",
             "title": title,
             "size": size,
-            "widths": [span.least + (span.most - span.least) * share for span in spans],
+            "widths": [own + extra for own, extra in zip(widths, gaps, strict=True)],
+            "gaps": gaps,
             "numeric": [span.numeric for span in spans],
             "header": [span.name for span in spans],
             "cells": [cell for row in zip(*(span.cells for span in spans), strict=True) for cell in row],

@@ -63,7 +63,8 @@ def decimals_of(value: Number, style: Style) -> int:
     places = max(0, -int(number.as_tuple().exponent))
     if places > 6 or style.percent:
         return min(places, max(1 if style.percent else 2, 2 - number.adjusted()), MOST_DECIMALS)
-    return 2 if style.currency and places == 1 else places
+    # A float has lost the zero of 12.50.
+    return 2 if places == 1 and (style.currency or isinstance(value, float)) else places
 
 
 def shown(value: Cell, style: Style) -> str:

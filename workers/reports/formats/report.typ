@@ -46,7 +46,7 @@
   block(above: 10pt, breakable: part.cells.len() > 8 * count or part.cells.any(cell => cell.len() > 200), table(
     columns: part.widths.map(width => width * 1fr),
     align: part.numeric.map(numeric => if numeric { right } else { left }),
-    inset: (x: 0.55em, y: 0.55em),
+    inset: part.gaps.map(gap => (left: (0.55 + gap) * 1em, rest: 0.55em)),
     stroke: none,
     fill: (x, y) => if y == 0 { accent } else if calc.even(y) { tint },
     table.header(..part.header.map(name => table.cell(text(white, weight: "bold", name)))),
