@@ -3,10 +3,12 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any
+from functools import cache, reduce
+from operator import or_
+from types import GenericAlias, UnionType
+from typing import Any, get_args, get_origin
 
-from django.db import models
+from django.db.models.base import ModelBase
 from django.urls import URLResolver
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -168,5 +170,11 @@ def _returned(operation: Operation) -> Any:
     return returns.item if isinstance(returns, Page) else None if isinstance(returns, str) else returns
 
 
+@cache
 def _describable(kind: Any) -> Any:
-    return columns.shown(kind) if isinstance(kind, type) and issubclass(kind, models.Model) else kind
+    """The type, with each Django model in it replaced by what is shown of its rows."""
+    if get_origin(kind) is UnionType:
+        return reduce(or_, map(_describable, get_args(kind)))
+    if get_origin(kind) is list:
+        return GenericAlias(list, _describable(get_args(kind)[0]))
+    return columns.shown(kind) if isinstance(kind, ModelBase) else kind

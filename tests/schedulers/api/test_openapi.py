@@ -38,6 +38,8 @@ def test_every_operation_has_a_summary_and_every_body_an_example_that_fits(docum
     for schema in document["components"]["schemas"].values():
         for example in schema.get("examples", []):
             Draft202012Validator(schema | {"components": document["components"]}).validate(example)
+    # Two types of one name would be told apart by their modules, which makes a generated client ugly.
+    assert not [name for name in document["components"]["schemas"] if "__" in name]
     ids = [operation["operationId"] for *_, operation in operations(document)]
     assert len(ids) == len(set(ids))
 
@@ -82,6 +84,7 @@ def sealed():
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(rows, sealed):
     import schemathesis
     from schemathesis import checks
+    from schemathesis.errors import FailureGroup
 
     headers = {"Authorization": f"Token {tokens.issue(client_for().user)[1]}"}
     schema = schemathesis.openapi.from_wsgi("/openapi.json", WSGIHandler(), headers=headers)
@@ -96,7 +99,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(row
         with transaction.atomic():
             try:
                 statuses[case.call_and_validate(headers=headers, checks=wanted).status_code] += 1
-            except BaseException as error:
+            except (Exception, FailureGroup) as error:
                 failures.setdefault(case.operation.label, f"{error!r:.900} {case.query} {case.body!r:.500}")
             transaction.set_rollback(True)
 

@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 from unittest import mock
 
 import pytest
@@ -7,8 +8,9 @@ from django.core.management import CommandError, call_command
 
 from schedulers.management import following
 from schedulers.models import AuditEntry, Scheduler, SchedulerExecution, Service, ServiceLogChunk, Worker
-from schedulers.operations import runs
+from schedulers.operations import runs, tokens
 from tests.support.api import client_for, user_with
+from tests.support.docs import blocks
 
 
 def onbeat(*words, stderr=None):
@@ -194,3 +196,16 @@ def test_a_mistake_is_one_sentence(make, words, cause):
     make(name="job")
     code, message = failure(*words)
     assert (code, cause in message, "\n" in message) == (1, True, False), message
+
+
+def test_the_manuals_examples_run(sim, make, time_passes):
+    user_with("superuser")
+    make("echo", name="greeting", schedule="0 8 * * *")
+    sim.advance(60)
+    # The manual's ids are those of a new installation.
+    ids = {"token": tokens.issue(user_with("viewer"))[0].pk, "other": SchedulerExecution.objects.get().pk}
+    for line in "".join(blocks("docs/commands.md", "sh")).splitlines():
+        _, name, *words = shlex.split(line, comments=True)
+        actual = {"1": ids.get(name, ids["other"]), "admin": "superuser"}
+        assert onbeat(name, *(actual.get(word, word) for word in words)).strip(), line
+    assert SchedulerExecution.objects.filter(state="cancelled").count() == 1
