@@ -38,7 +38,7 @@ class Events(Endpoint):
         access.OPERATE,
         body=EventFields | list[EventFields],
         example={"name": "invoice.paid", "payload": {"invoice": 1042}, "idempotency_key": "invoice-1042"},
-        returns=Event,
+        returns=Event | list[Event],
         status=201,
     )
     def post(self, request: Request) -> Response:
