@@ -36,5 +36,7 @@ def step_succeeded(execution: SchedulerExecution, step: str, now: datetime) -> N
 
 def _in_production(ids: Collection[int | None]) -> dict[int | None, Scheduler]:
     """A development job sets off nothing."""
-    found = Scheduler.objects.filter(pk__in=ids, stage=Scheduler.Stage.PRODUCTION).only("name", "description", "app")
+    found = Scheduler.objects.filter(pk__in=[pk for pk in ids if pk], stage=Scheduler.Stage.PRODUCTION).only(
+        "name", "description", "app"
+    )
     return {scheduler.pk: scheduler for scheduler in found}

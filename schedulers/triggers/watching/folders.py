@@ -79,16 +79,19 @@ class Folder:
         return listing
 
     def read(self, name: str, most: int) -> bytes:
-        with self.filesystem.open(f"{self.root}/{name}", "rb") as file:
+        with self._open(name) as file:
             return file.read(most)
 
     def md5(self, name: str) -> str:
         digest = hashlib.md5(usedforsecurity=False)
-        with self.filesystem.open(f"{self.root}/{name}", "rb") as file:
+        with self._open(name) as file:
             while block := file.read(BLOCK):
                 digest.update(block)
                 self.progress()
         return digest.hexdigest()
+
+    def _open(self, name: str) -> Any:
+        return self.filesystem.open(f"{self.root}/{name}", "rb", block_size=BLOCK)
 
     def _top(self) -> Any:
         try:
