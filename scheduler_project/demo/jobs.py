@@ -1,3 +1,3 @@
 """Importing this registers the demo's controllers and handlers."""
 
-import scheduler_project.demo.controllers  # noqa: F401
+from scheduler_project.demo import controllers, pipeline  # noqa: F401

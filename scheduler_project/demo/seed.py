@@ -9,7 +9,7 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
 from django.db import connection, models, transaction
 
-from scheduler_project.demo import programs, sales
+from scheduler_project.demo import pipeline, programs, sales
 from schedulers import clock, database
 from schedulers.models import DataSource, Reminder, Report, Scheduler, Worker
 from schedulers.operations import schedules
@@ -44,6 +44,7 @@ def seed() -> list[str]:
     for example in _examples(report, orders, sync):
         if not Scheduler.objects.filter(name=example["name"]).exists():
             schedules.create({**example, "user_id_created": admin and admin.pk})
+    pipeline.seed(admin and admin.pk)
     return rows.left_out
 
 
