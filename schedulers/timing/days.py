@@ -27,6 +27,7 @@ def weekday_of(day: int) -> int:
     return (day + 4) % 7
 
 
+@lru_cache(maxsize=4096)
 def month_of(day: int) -> int:
     when = date_of(day)
     return when.year * 12 + when.month - 1
@@ -50,9 +51,8 @@ class Days:
     def between(self, first: int, last: int, *, backwards: bool = False) -> Iterator[int]:
         order = -1 if backwards else 1
         for month in range(month_of(first), month_of(last) + 1)[::order]:
-            for day in _picked(self, month)[::order]:
-                if first <= day <= last:
-                    yield day
+            days = _picked(self, month)
+            yield from days[bisect_left(days, first) : bisect_left(days, last + 1)][::order]
 
     def count(self, first: int, end: int) -> int:
         """How many there are from `first` up to, but not on, `end`."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from schedulers.timing import expressions
@@ -19,7 +18,7 @@ NO_OFFSET = timedelta()
 GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Plan:
     zone: ZoneInfo
     #: The recurring slots, with the calendar applied.
@@ -53,8 +52,10 @@ class Plan:
 
     def closed(self, after: datetime, until: datetime) -> Gap | None:
         """The slots that fall on closed days and are skipped."""
+        if not self.dropped:
+            return None
         after, until = max(after, self.opens), min(until, self.closes)
-        if not self.dropped or not (first := self.dropped.next_after(after, self.zone, until)):
+        if not (first := self.dropped.next_after(after, self.zone, until)):
             return None
         last = self.dropped.last_before(until + INSTANT, self.zone, after) or first
         return Gap(first, last, self.dropped.count(after, until, self.zone), "closed")
@@ -70,6 +71,7 @@ class Plan:
 
         The cursor is itself a slot, whoever set it. `missed` is the policy, or "none" to run nothing.
         """
+        following = self.cursor_after(max(now, accounted) if cursor == self.date else now)
         first = self._first(cursor, accounted)
         run, passed = self._recurring(first, now, missed, cap) if first and first <= now else ([], [])
         if gap := self.closed(accounted, now):
@@ -82,7 +84,6 @@ class Plan:
                     passed.append(Gap(date, date, 1, cause="date"))
             else:
                 run.append(Slot(date, "date"))
-        following = self.cursor_after(max(now, accounted) if cursor == self.date else now)
         return Due(tuple(sorted(run)), tuple(sorted(passed)), following, spent=bool(date and not self.expression))
 
     def _first(self, cursor: datetime, accounted: datetime) -> datetime | None:
@@ -93,7 +94,10 @@ class Plan:
         return cursor
 
     def _recurring(self, first: datetime, now: datetime, missed: str, cap: int) -> tuple[list[Slot], list[Gap]]:
-        later = self.count(first, now) if now.replace(microsecond=0) > first else 0
+        if missed != "none" and now - first < SECOND and not first.microsecond:
+            # Nearly every firing: on time, and too soon for another slot.
+            return [Slot(first, "cron")], []
+        later = self.count(first, now)
         wanted = {"all": cap, "none": 0}.get(missed, 1)
         # Newest first, and one more than is wanted, since that one ends the gap.
         newest = [now + INSTANT]
@@ -111,7 +115,6 @@ class Plan:
         return self.expression.next_after(max(after, self.opens), self.zone, self.closes) if self.expression else None
 
 
-@lru_cache(maxsize=20_000)
 def build(
     schedule: str | None,
     zone: ZoneInfo,

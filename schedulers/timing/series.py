@@ -36,7 +36,7 @@ class Expression:
         return self._nearest(low, min(high, low + HORIZON), zone, backwards=False)
 
     def last_before(self, before: datetime, zone: ZoneInfo, after: datetime = START) -> datetime | None:
-        low, high = _range(after, before - INSTANT)
+        low, high = _range(after, before.astimezone(UTC) - INSTANT)
         return self._nearest(max(low, high - HORIZON), high, zone, backwards=True)
 
     def count(self, after: datetime, until: datetime, zone: ZoneInfo) -> int:
@@ -76,13 +76,12 @@ class Cron(Expression):
 
     def _before(self, time: int) -> int:
         """How many of a day's times come before this second of the day."""
-        count, matching = 0, True
-        for values, value in ((self.hours, time // 3600), (self.minutes, time // 60 % 60), (self.seconds, time % 60)):
-            count *= len(values)
-            if matching:
-                count += bisect_left(values, value)
-                matching = value in values
-        return count
+        hour, minute = divmod(time // 60, 60)
+        minutes = bisect_left(self.hours, hour) * len(self.minutes)
+        if hour not in self.hours:
+            return minutes * len(self.seconds)
+        count = (minutes + bisect_left(self.minutes, minute)) * len(self.seconds)
+        return count + bisect_left(self.seconds, time % 60) if minute in self.minutes else count
 
     def _readings(self, span: zones.Span, low: int, high: int) -> tuple[int, int]:
         first = max(low, span.start) + span.offset

@@ -37,7 +37,7 @@ def test_the_forms():
     assert {text: forms.read(json.loads(text)).expression for text in pairs("every")} == pairs("every")
 
 
-def test_the_templates():
+def test_the_templates(sim):
     scheduler = Scheduler(id=7, created_by_id=3, schedule="0 8 * * *", timezone="Europe/Berlin")
     context = params.context_of(scheduler, at("03-06 07:00"))
     assert {text: templates.render(text, context) for text in pairs("templates")} == pairs("templates")
