@@ -28,6 +28,8 @@ class Conditional(forms.BaseForm):
             if chooser and self.cleaned_data.get(chooser) not in values.split():
                 self.cleaned_data.pop(name, None)
                 self.errors.pop(name, None)
+            elif isinstance(text := self.cleaned_data.get(name), str):
+                self.cleaned_data[name] = text.replace("\r\n", "\n")
 
 
 class Entries(forms.BaseFormSet):

@@ -9,7 +9,7 @@ from schedulers import access, clock
 from schedulers.admin import charts, wording
 from schedulers.admin.executions import with_schedulers
 from schedulers.admin.pages import Pages
-from schedulers.models import TARGETS, Process, Scheduler, SchedulerExecution
+from schedulers.models import TARGETS, Process, Scheduler, SchedulerExecution, Watcher
 from schedulers.operations import figures
 
 REFRESH_SECONDS = 5
@@ -49,10 +49,16 @@ def _linked(pages: Pages, entry: figures.Trouble) -> tuple[Any, ...]:
         url = pages.url("dead_letters", of=SchedulerExecution)
     elif entry.code in figures.troubles.KINDS:
         url = pages.url("changelist", state=entry.code)
+    elif entry.code == "failing_watcher":
+        url = pages.url("changelist", of=Watcher)
+    elif entry.code == "crash_loop":
+        url = pages.url("changelist", starts="always")
     else:
         url = pages.url("changelist", of=Process)
 
     def of(item: figures.Item) -> str:
+        if item.watcher_id:
+            return pages.url("change", item.watcher_id, of=Watcher)
         if item.execution_id:
             return pages.url("detail", item.execution_id, of=SchedulerExecution)
         return pages.url("detail", item.scheduler_id) if item.scheduler_id else url

@@ -13,7 +13,7 @@ from schedulers.admin.conditional import Conditional, fingerprint
 from schedulers.admin.fields import JSONArea, MultiplePicker, Picker, refusals
 from schedulers.admin.listing import ListPages
 from schedulers.admin.pages import FORM, READ, Route, actor, posted
-from schedulers.models import Scheduler
+from schedulers.models import Scheduler, Target
 from schedulers.operations import definitions
 
 EDITED_MEANWHILE = "Somebody else changed it while you were editing. Open it again in another tab to see how."
@@ -118,6 +118,8 @@ class DefinitionPages(ListPages):
             context |= self.about(request, row)
             context["audit_url"] = self.audit_url(request, row)
             context["delete_url"] = self.url("delete", row.pk) if self.may(request, "delete") else ""
+            if isinstance(row, Target) and access.to("add", Scheduler).held_by(request.user):
+                context["schedule_url"] = self.url("add", of=Scheduler, **{self.used_as: row.pk})
             if self.used_as and access.VIEW.held_by(request.user):
                 context["users_url"] = self.url("changelist", of=Scheduler, **{self.used_as: row.pk})
         return self.render(

@@ -1,8 +1,10 @@
 import json
+from contextlib import suppress
 from math import floor
 from typing import Any
 
 from django import template
+from django.core.exceptions import ObjectDoesNotExist
 from django.forms import BaseForm
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
@@ -66,8 +68,9 @@ def named(form: BaseForm, names: str) -> list[Any]:
 @register.filter
 def scheduler_name(execution: SchedulerExecution) -> str:
     # A constraint would not let history outlive its scheduler, so the key may lead nowhere.
-    if scheduler := getattr(execution, "scheduler", None):
-        return str(scheduler)
+    with suppress(ObjectDoesNotExist):
+        if execution.scheduler:
+            return str(execution.scheduler)
     return f"Deleted scheduler {execution.scheduler_id}" if execution.scheduler_id else "No scheduler"
 
 

@@ -1,17 +1,17 @@
 """A browser without scripts for the admin's pages, and an installation with one of everything."""
 
+import re
 from html import unescape
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
 from django.test import Client
-from django.utils.html import strip_tags
 
 from schedulers import models
 from schedulers.operations import events, runs, schedules, tokens
 from tests.support.api import user_with
 from workers import PermanentError, ReportController, Table, handler
-from workers.models import Channel
+from workers.models import AlertRule, Channel, Incident, ReportFile
 
 SCHEDULERS = "/admin/schedulers/scheduler/"
 EXECUTIONS = "/admin/schedulers/schedulerexecution/"
@@ -84,15 +84,15 @@ class Visitor(Client):
     def boxes(self, url):
         return Boxes(self.get(url).text).values
 
-    def submit(self, url, **changes):
+    def submit(self, url, /, **changes):
         """Open a form, change some boxes and send it. None unticks a box."""
         return self.send(url, self.boxes(url), **changes)
 
-    def send(self, url, boxes=None, **changes):
+    def send(self, url, boxes=None, /, **changes):
         data = {**(boxes or {}), **changes}
         return self.post(url, {name: value for name, value in data.items() if value is not None}, follow=True)
 
-    def save(self, url, **changes):
+    def save(self, url, /, **changes):
         response = self.submit(url, **changes)
         assert response.redirect_chain, words(response)
         return response
@@ -100,7 +100,8 @@ class Visitor(Client):
 
 def words(response):
     """The text of a page below its menu."""
-    return " ".join(unescape(strip_tags(response.text.split("</header>", 1)[-1])).split())
+    html = response.text.split("</header>", 1)[-1].replace("</a>:", ":")
+    return " ".join(unescape(re.sub("<[^>]*>", " ", html)).split())
 
 
 def furnish(sim, label=""):
@@ -108,13 +109,17 @@ def furnish(sim, label=""):
     name, made = f"{MARKUP}{label}", SimpleNamespace()
     made.worker = models.Worker.objects.create(name=name, handler="admin-stages")
     made.datasource = models.DataSource.objects.create(name=name, url=f"postgres://u:{SECRET}@db.example.com/sales")
-    made.channel = Channel.objects.create(name=name, url=f"json://hooks.example.com/{SECRET}")
+    made.channel = Channel.objects.create(name=name, url=f"json://127.0.0.1:9/{SECRET}")
     made.report = models.Report.objects.create(name=name, controller="AdminSales")
     made.reminder = models.Reminder.objects.create(name=name, subject=name, message=name)
     made.calendar = models.Calendar.objects.create(name=name, closed_dates=["12-24"])
     made.concurrencylimit = models.ConcurrencyLimit.objects.create(name=name, size=2)
     made.watcher = models.Watcher.objects.create(name=name, location=f"/{name}", error=name, status=False)
     made.watcher.files.create(name=name, name_digest="1", state="waiting", since=sim.now, reason=name)
+    made.alertrule = AlertRule.objects.create(event="failed", channels=[name])
+    made.incident = Incident.objects.create(
+        kind="failing", subject=name, detail=name, opened_at=sim.now, last_at=sim.now
+    )
     tokens.issue(user_with("superuser"), {"name": name})
 
     shared = {"description": name, "app": name, "worker_id": made.worker.pk}
@@ -131,9 +136,12 @@ def furnish(sim, label=""):
 
     events.send({"name": name, "payload": {"note": name}})
     runs.run(made.scheduler)
+    sim.run()
     made.mailing = runs.run(made.mailer)
     made.schedulerexecution = runs.run(made.scheduler, {"params": {"fail": name}})
+    sim.jump(1)
     sim.run()
+    made.file = ReportFile.objects.latest("pk")
     made.running = runs.run(made.follower)
     sim.claim()
     return made

@@ -4,10 +4,10 @@ from django.contrib import admin
 from django.db.models import Model
 
 from schedulers import models
-from schedulers.admin import catalogue, executions, processes, records
+from schedulers.admin import catalogue, processes, records
 from schedulers.admin.pages import Pages
-from workers.admin import reports, scheduler, worker
-from workers.models import Channel
+from workers.admin import alerts, executions, reports, scheduler, worker
+from workers.models import AlertRule, Channel, Incident
 
 PAGES: dict[type[Model], type[Pages]] = {
     models.Scheduler: scheduler.SchedulerPages,
@@ -22,6 +22,8 @@ PAGES: dict[type[Model], type[Pages]] = {
     models.Event: catalogue.EventPages,
     models.DataSource: reports.DataSourcePages,
     Channel: reports.ChannelPages,
+    AlertRule: alerts.RulePages,
+    Incident: alerts.IncidentPages,
     models.ApiToken: records.TokenPages,
     models.AuditEntry: records.AuditPages,
 }

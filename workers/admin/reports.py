@@ -4,13 +4,19 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
 from django.utils.text import Truncator
 
+from schedulers import access
 from schedulers.admin.conditional import only, tabs
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
-from schedulers.admin.fields import Suggesting, code
-from schedulers.admin.listing import Rows
+from schedulers.admin.fields import JSONArea, LocalTime, Suggesting, code
+from schedulers.admin.listing import Rows, number
+from schedulers.admin.pages import FORM, WRITE, Route, actor, posted
+from schedulers.errors import Conflict
 from schedulers.models import DataSource, Report
+from workers.delivery import operations
+from workers.models import Channel
 from workers.reports import controllers
 
 
@@ -25,7 +31,16 @@ class ReportForm(DefinitionForm):
         only("built_by=query", self.fields["query"]).widget = forms.Textarea(code(rows=10))
 
 
+class PreviewForm(forms.Form):
+    format = forms.ChoiceField(
+        choices=[(name, name) for name in ("PDF", "Excel", "CSV", "JSON")] + [("mail", "The mail")]
+    )
+    at = LocalTime(label="As if it ran at", help_text="For date templates. Leave it empty for now.")
+    params = JSONArea(rows=10, example='{"report_params": {"region": "North"}}')
+
+
 class ReportPages(DefinitionPages):
+    routes = (*DefinitionPages.routes, Route("<int:pk>/preview/", "preview", access.EDIT, FORM))
     lead = "Something to build and deliver. Its schedulers say when, to whom and in which formats."
     form = ReportForm
     form_template = "report"
@@ -35,6 +50,21 @@ class ReportPages(DefinitionPages):
 
     def shown(self, rows: Rows) -> Rows:
         return rows.select_related("data_source")
+
+    def preview_page(self, request: HttpRequest, report: Report) -> HttpResponse:
+        from workers.reports import preview
+
+        scheduler = report.schedulers.filter(pk=number(request.GET.get("scheduler_id")) or 0).first()
+
+        def build(values: dict[str, Any]) -> Any:
+            response = preview.render(report, {**values, "scheduler_id": scheduler and scheduler.pk}, by=actor(request))
+            if response.status_code == 204:
+                raise Conflict(f"{report} ran, and built nothing to deliver.")
+            return response
+
+        form = PreviewForm(posted(request), initial={"params": scheduler and scheduler.params})
+        page = {"trail": self.trail(report), "lead": "It is built for you alone. Nothing is stored or sent."}
+        return self.ask(request, f"Preview {report}", form, build, button="Build it", **page)
 
     @admin.display(description="built by")
     def source(self, report: Report) -> str:
@@ -54,3 +84,12 @@ class ChannelPages(DefinitionPages):
     lead = "Slack, Teams or a webhook, for reports, reminders and alerts."
     fields = ("name", "url")
     list_display = ("name",)
+    form_template = "channel"
+    routes = (*DefinitionPages.routes, Route("<int:pk>/test/", "test", "change", WRITE))
+
+    def about(self, request: HttpRequest, row: Channel) -> dict[str, Any]:
+        return {"test_url": self.url("test", row.pk)}
+
+    def test_page(self, request: HttpRequest, channel: Channel) -> HttpResponse:
+        operations.try_channel(channel, by=actor(request))
+        return self.done(request, f"{channel} took the message.", self.url("change", channel.pk))

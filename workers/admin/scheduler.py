@@ -5,15 +5,17 @@ from typing import Any
 from django import forms
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
+from django.http import HttpRequest
 
+from schedulers import access
 from schedulers.admin import scheduler
 from schedulers.admin.conditional import only
 from schedulers.admin.fields import Words, pick_many
 from schedulers.admin.scheduler.form import SchedulerForm
-from schedulers.models import Scheduler
+from schedulers.models import Report, Scheduler
 from workers.admin import recipients
 from workers.delivery.options import FORMAT_NAMES
-from workers.models import Channel
+from workers.models import AlertRule, Channel
 
 BOTH, REPORT = "kind=report reminder", "kind=report"
 DELIVERY, FILE = ("options_interface", "delivery"), ("options_interface", "output", "file")
@@ -112,9 +114,6 @@ class DeliveringForm(SchedulerForm):
             params = recipients.written(params, PATHS[name], None if values[name] in ("", []) else values[name])
         return params
 
-    def clean_message(self) -> str:
-        return self.cleaned_data["message"].replace("\r\n", "\n")
-
     def delivery_fields(self) -> list[Any]:
         return [self[name] for name in PATHS]
 
@@ -126,3 +125,13 @@ class DeliveringForm(SchedulerForm):
 
 class SchedulerPages(scheduler.SchedulerPages):
     scheduler_form = DeliveringForm
+
+    def more_tools(self, request: HttpRequest, scheduler: Scheduler) -> list[tuple[str, str]]:
+        tools = super().more_tools(request, scheduler)
+        if scheduler.report_id and access.EDIT.held_by(request.user):
+            tools.append(
+                ("Preview the report", self.url("preview", scheduler.report_id, of=Report, scheduler_id=scheduler.pk))
+            )
+        if access.to("add", AlertRule).held_by(request.user):
+            tools.append(("Add an alert", self.url("add", of=AlertRule, scheduler_id=scheduler.pk)))
+        return tools

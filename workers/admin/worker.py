@@ -67,13 +67,13 @@ class WorkerForm(ActionForm, DefinitionForm):
     env = JSONArea(
         label="Environment", rows=3, example='{"REGION": "eu"}', help_text="It is shown, so put no secret here."
     )
+    stdin = forms.CharField(label="Standard input", required=False, strip=False, widget=forms.Textarea(code(rows=2)))
     places = {"steps": "runs"}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.initial["runs"] = self.instance.runs or "command"
         self.fields["cwd"].label = "Working folder"
-        self.fields["stdin"].widget.attrs |= code(rows=2)
         for name in ("cwd", "env", "secrets", "stdin", "pass_params", "no_retry_exit_codes"):
             only(FOR_COMMANDS, self.fields[name])
         stored = self.instance.steps if isinstance(self.instance.steps, list) else []
@@ -83,9 +83,6 @@ class WorkerForm(ActionForm, DefinitionForm):
 
     def clean_no_retry_exit_codes(self) -> list[int]:
         return [forms.IntegerField().clean(word) for word in self.cleaned_data["no_retry_exit_codes"]]
-
-    def clean_stdin(self) -> str:
-        return self.data.get("stdin", "").replace("\r\n", "\n")
 
     def built(self) -> Worker:
         worker = super().built()

@@ -16,6 +16,7 @@ from schedulers.conf import TIMEZONE
 from schedulers.models import TARGETS, Calendar, ConcurrencyLimit, Reminder, Report, Scheduler, Worker
 from schedulers.operations import preview, schedules
 from schedulers.operations.fields import SchedulerFields
+from schedulers.timing import forms as simple_forms
 from schedulers.timing.days import WEEKDAYS
 
 STARTS = {
@@ -45,7 +46,7 @@ SECTIONS = (
         "max_retries retry_delay retry_backoff retry_cap retry_jitter timeout stuck_after",
     ),
     ("Queue and overlap", "priority, concurrency limit", "overlap queue priority concurrency_limit"),
-    ("App and owner", "stage", "app stage user_id_created"),
+    ("App and owner", "development or production", "app stage user_id_created"),
 )
 
 
@@ -65,7 +66,7 @@ def _choice(label: str, help_text: str = "", **choices: str) -> forms.ChoiceFiel
 class SchedulerForm(Conditional, forms.Form):
     seen = forms.CharField(widget=forms.HiddenInput, required=False)
     name = _text("Name", "Optional. Commands accept it in place of the id.")
-    description = _text("Description")
+    description = _text("Description", widget=forms.Textarea({"rows": 1}))
     status = forms.BooleanField(label="Enabled", required=False)
 
     kind = tabs("Kind", {kind: kind.capitalize() for kind in TARGETS})
@@ -73,7 +74,12 @@ class SchedulerForm(Conditional, forms.Form):
     worker = only("kind=worker", pick(Worker, required=True))
     reminder = only("kind=reminder", pick(Reminder, required=True))
     steps = only("kind=worker", Words(label="Only these steps", example="All of them"))
-    params = JSONArea(label="Params", example='{"day": "{{yesterday}}"}')
+    params = JSONArea(
+        label="Params",
+        rows=4,
+        example='{"day": "{{yesterday}}"}',
+        help_text="Templates such as {{date}}, {{yesterday}} and {{slot}} are filled in for each run.",
+    )
 
     starts = tabs("When", STARTS)
     schedule = only(
@@ -195,6 +201,8 @@ class SchedulerForm(Conditional, forms.Form):
         elif "time" in typed:
             day = {"day": typed.get("weekday") or typed.get("day")} if starts != "day" else {}
             typed["every"] = {"unit": starts, **day, "time": f"{typed['time']:%H:%M}"}
+        if "every" in typed and simple_forms.read(typed["every"]) == preview.form_of(self.source):
+            typed["every"] = self.source.every
         for name in TIMES:
             # The box holds neither fractions nor which of a repeated hour is meant, so an untouched time is kept.
             if typed.get(name) == self.initial[name] and typed.get("timezone") == self.source.timezone:
@@ -206,7 +214,7 @@ class SchedulerForm(Conditional, forms.Form):
         return values
 
     def whole_params(self) -> Any:
-        return self.cleaned_data["params"] or {}
+        return {} if self.cleaned_data["params"] is None else self.cleaned_data["params"]
 
     @property
     def places(self) -> dict[str, str]:

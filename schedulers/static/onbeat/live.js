@@ -48,7 +48,8 @@
   async function follow(log) {
     const KEPT_CHARACTERS = 2_000_000;
     log.scrollTop = log.scrollHeight;
-    for (let more = "follow" in log.dataset; more; ) {
+    let more = "follow" in log.dataset;
+    while (more) {
       await sleep(1);
       const text = document.hidden ? null : await load(`${log.dataset.log}?after=${log.dataset.after}`);
       if (text === null) continue;

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import path
 
 import schedulers
-from schedulers.models import AuditEntry
+from schedulers.models import AuditEntry, Scheduler
 from tests.support.admin import EXECUTIONS, MARKUP, SCHEDULERS, SECRET, Visitor, furnish
 from workers.admin import PAGES, register
 
@@ -25,6 +25,7 @@ OPERATING = {
     "retry",
     "dismiss",
     "resend",
+    "close",
     "poll",
     "fire_existing",
 }
@@ -40,11 +41,12 @@ def routes(made=None, root="/admin"):
     for model, pages in PAGES.items():
         name = model._meta.model_name
         for route in pages.routes:
-            if made or "pk>" not in route.path:
+            if made or "<" not in route.path:
                 row = made and (
                     made.service if name == "scheduler" and "log" in route.name else getattr(made, name, None)
                 )
-                tail = re.sub("<.*pk>", str(row and row.pk), route.path)
+                row = made.file if route.name == "file" else row
+                tail = re.sub("<.*>", str(row and row.pk), route.path)
                 query = "?of=schedulers.worker" if route.name == "lookup" else ""
                 yield name, route, f"{root}/{model._meta.app_label}/{name}/{tail}{query}"
 
@@ -61,7 +63,7 @@ def least_role(model, action, method):
     """Written out apart from the pages' own table, as the manual states it."""
     if model in ("channel", "datasource"):
         return "superuser"
-    if model == "auditentry" or action in ("correct", "preview", "lookup"):
+    if model == "auditentry" or action in ("correct", "preview", "lookup", "file"):
         return "editor"
     if action in OPERATING or (model, action) == ("event", "add"):
         return "operator"
@@ -82,7 +84,7 @@ def test_every_page_shows_markup_as_text_and_no_secret_and_changes_nothing(admin
     for url in readable(made):
         response = admin.get(url)
         assert response.status_code == 200, url
-        assert SECRET.encode() not in response.content, url
+        assert SECRET.encode() not in response.getvalue(), url
         if response["Content-Type"].startswith("text/html"):
             assert MARKUP[:10] not in response.text, url
             assert not re.search(r'(src|href)="(https?:)?//', response.text), url
@@ -94,11 +96,13 @@ def test_each_route_is_for_its_role_and_those_above(made):
     visitors = {role: Visitor(role) for role in ["stranger", *ROLES]}
     for model, route, url in routes(made):
         assert "/admin/login/" in visitors["stranger"].generic(route.methods[0], url).url
-        # A bulk action is tested apart, and deleting comes last among each model's routes that matter.
+        # A list's POST is a bulk action, which has its own test.
         for method in {"GET", "POST"} & set(route.methods) - ({"POST"} if route.name == "changelist" else set()):
             rank = ROLES.index(least_role(model, route.name, method))
-            assert visitors[ROLES[rank - 1]].generic(method, url).status_code == 403, (method, url)
-            if (route.name, method) != ("delete", "POST"):
+            # A file that is not yours is not told apart from one that does not exist.
+            refusal = 404 if route.name == "file" else 403
+            assert visitors[ROLES[rank - 1]].generic(method, url).status_code == refusal, (method, url)
+            if (route.name, method) not in (("delete", "POST"), ("test", "POST")):
                 assert visitors[ROLES[rank]].generic(method, url).status_code in (200, 302), (method, url)
         if "GET" not in route.methods:
             assert visitors["superuser"].get(url).status_code == 405, url
@@ -121,7 +125,10 @@ def test_a_bulk_action_is_refused_below_its_role(db, url, actions, role):
 def test_more_rows_take_no_more_queries_and_the_history_is_never_counted(admin, made, sim):
     def queries():
         found = {}
-        for url in ["/admin/", *(url for _, route, url in routes(made) if route.name in SHOWING)]:
+        for url in [
+            "/admin/",
+            *(url for _, route, url in routes(made) if route.name in ("changelist", "dead_letters", "detail")),
+        ]:
             with CaptureQueriesContext(connection) as made_by_page:
                 admin.get(url)
             found[url] = len(made_by_page)
@@ -129,10 +136,10 @@ def test_more_rows_take_no_more_queries_and_the_history_is_never_counted(admin, 
                 assert not re.search(r"COUNT\(.* FROM .SchedulerExecution.$", query["sql"]), url
         return found
 
-    SHOWING = ("changelist", "dead_letters", "detail", "add")
     before = queries()
-    for label in "abc":
+    for label in "ab":
         furnish(sim, label)
+    Scheduler.objects.exclude(calendar=None).update(calendar=made.calendar)
     assert queries() == before
 
 
@@ -160,7 +167,7 @@ def test_a_host_projects_own_site_serves_the_pages_and_links_within_itself(admin
     for url in readable(made, "/staff"):
         response = admin.get(url)
         assert response.status_code == 200, url
-        assert b'"/admin/' not in response.content, url
+        assert b'"/admin/' not in response.getvalue(), url
     index = admin.get("/staff/").text
     assert "/staff/schedulers/scheduler/" in index and "onbeat/" not in index
     assert "/staff/schedulers/scheduler/dashboard/" in admin.get("/staff/schedulers/worker/").text

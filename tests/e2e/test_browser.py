@@ -1,0 +1,167 @@
+"""The admin in Chromium, over a real installation."""
+
+import re
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.servers import need_program
+
+MARKUP = "<img src=x onerror=console.error('markup')><b>bold</b>"
+SCHEDULERS = "/admin/schedulers/scheduler/"
+# Prints its argument, then a second line once a file exists, and waits to be stopped.
+TALKER = """import os, sys, time
+print(sys.argv[1], flush=True)
+while not os.path.exists(sys.argv[2]): time.sleep(0.05)
+print("second line", flush=True)
+time.sleep(600)"""
+PICKY = "import sys; sys.exit(0 if 'mode=right' in sys.argv else sys.argv[1])"
+
+
+@pytest.fixture
+def site(stack):
+    site = stack()
+    site.up()
+    return site
+
+
+@pytest.fixture
+def page(site):
+    """Logged in. The test fails if the page logs an error, or asks anything of another host."""
+    expect.set_options(timeout=60_000)
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need_program("chromium", "chromium-browser"))
+        page = browser.new_page(base_url=site.url, reduced_motion="reduce")
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: sent.url.startswith((site.url, "data:")) or faults.append(sent.url))
+        page.goto("/")
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(re.search(r"password: (\w+)", site.log)[1])
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()
+        yield page
+        browser.close()
+    assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def pick(page, field, text):
+    page.locator(f"[name={field}] + .select2").click()
+    page.keyboard.type(text)
+    page.locator(".select2-results__option--highlighted", has_text=text).click()
+
+
+def test_an_operators_day(site, page, tmp_path):
+    """One installation shows it all, since starting one costs more than any part."""
+    expect(page.get_by_text("Here is how to begin")).to_be_visible()
+    define_a_worker_with_steps(site, page)
+    create_a_scheduler_through_each_tab(site, page)
+    watch_a_log_and_cancel(site, page, tmp_path)
+    retry_a_dead_letter(site, page)
+    use_a_phone_by_keyboard(site, page)
+
+
+def define_a_worker_with_steps(site, page):
+    page.get_by_role("link", name="Add a worker").click()
+    page.locator("[name=name]").fill("pipeline")
+    page.get_by_role("radio", name="Steps").check()
+    for number, name in enumerate(["extract", "mistake", "load"]):
+        press(page, "Add a step")
+        page.keyboard.type(name)
+        page.locator(f"[name=steps-{number}-command]").fill("sleep 600")
+    page.get_by_role("button", name="Remove this step").nth(1).click()
+    press(page, "Save")
+    expect(page.get_by_text("extract → load")).to_be_visible()
+
+
+def create_a_scheduler_through_each_tab(site, page):
+    tabs = {
+        "Cron": ({"Cron expression": "0 9 29 2 *"}, {"schedule": "0 9 29 2 *"}),
+        "Hourly": ({"At minute": "5"}, {"schedule": "5 * * * *"}),
+        "Daily": ({"At": "00:15"}, {"schedule": "15 0 * * *"}),
+        "Weekly": ({"At": "12:00"}, {"schedule": "0 12 * * MON"}),
+        "Monthly": ({"On day": "31"}, {"schedule": "0 8 L * *"}),
+        "Once": ({"Date and time": "2099-01-02T09:00"}, {"date_time": "2099-01-02T00:00:00"}),
+        "Triggers": ({}, {"triggers": "[{'type': 'job', 'scheduler_id': 1}]"}),
+        "Always on": ({}, {"stay_alive": "True"}),
+    }
+    for tab, (boxes, stored) in tabs.items():
+        page.goto(f"{SCHEDULERS}add/" + ("" if tab == "Cron" else "?worker_id=1"))
+        page.locator("[name=name]").fill(tab)
+        page.get_by_label("Description").fill(MARKUP)
+        if tab == "Cron":
+            pick(page, "worker", "pipe")
+        page.get_by_role("radio", name=tab).check()
+        page.get_by_label("Time zone").fill("Asia/Tokyo")
+        for label, text in boxes.items():
+            page.get_by_label(label, exact=True).fill(text)
+        if boxes:
+            expect(page.locator(".ob-firings li", has_text="JST")).to_have_count(1 if tab == "Once" else 6)
+        if tab == "Triggers":
+            expect(page.get_by_label("Cron expression")).to_be_hidden()
+            press(page, "Add a condition")
+            pick(page, "triggers-0-scheduler_id", "Cron")
+        page.get_by_label("Enabled").uncheck()
+        press(page, "Save")
+        expect(page.locator(".ob-head")).to_contain_text(MARKUP)
+        scheduler = site.api("GET", f"/schedulers/{page.url.split('/')[-2]}")
+        assert all(str(scheduler[field]).startswith(value) for field, value in stored.items()), scheduler
+        page.get_by_role("link", name="Edit").click()
+        expect(page.get_by_role("radio", name=tab)).to_be_checked()
+
+
+def command_scheduler(site, name, *arguments):
+    worker = site.api("POST", "/workers", {"name": name, "command": [sys.executable, "-c", *map(str, arguments)]})
+    return site.api("POST", "/schedulers", {"name": name, "worker_id": worker["id"], "max_retries": 0})["id"]
+
+
+def watch_a_log_and_cancel(site, page, tmp_path):
+    page.goto(f"{SCHEDULERS}{command_scheduler(site, 'talker', TALKER, MARKUP, tmp_path / 'go')}/")
+    press(page, "Run now")
+    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    (tmp_path / "go").touch()
+    expect(page.get_by_role("log")).to_have_text(f"{MARKUP}\nsecond line\n")
+    press(page, "Cancel")
+    expect(page.locator("h1")).to_contain_text("Cancelled")
+
+
+def retry_a_dead_letter(site, page):
+    scheduler = command_scheduler(site, "picky", PICKY, MARKUP)
+    page.goto("/admin/")
+    site.api("POST", f"/schedulers/{scheduler}/run", {})
+    # The dashboard shows it with no reload.
+    page.get_by_role("link", name="1 dead letter").click()
+    press(page, "Retry")
+    expect(page.get_by_text("Retrying 1 failed run")).to_be_visible()
+    assert site.wait_for(scheduler, "failed")[0]["attempt"] == 2
+    page.reload()
+    press(page, "Retry with corrected params")
+    page.get_by_label("Params").fill('{"mode": "right"}')
+    press(page, "Retry")
+    expect(page.get_by_text("No dead letters")).to_be_visible()
+    [execution] = site.wait_for(scheduler, "succeeded")
+    page.goto(f"/admin/schedulers/schedulerexecution/{execution['id']}/")
+    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    expect(page.locator("#attempts tr")).to_have_count(3)
+
+
+def use_a_phone_by_keyboard(site, page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    for path in (page.url, "/admin/", f"{SCHEDULERS}1/", f"{SCHEDULERS}add/", SCHEDULERS):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    page.get_by_label("Select Cron").press("Space")
+    page.get_by_role("button", name="Resume").press("Enter")
+    expect(page.get_by_text("Resumed 1 scheduler.")).to_be_visible()
+    page.get_by_role("button", name="Menu").press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()

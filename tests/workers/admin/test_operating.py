@@ -1,0 +1,181 @@
+"""The lists, and the buttons that an operator presses."""
+
+import re
+from datetime import timedelta
+
+from schedulers.admin import logs
+from schedulers.admin.scheduler import overview
+from schedulers.models import AuditEntry, LogChunk, PausedQueue, Scheduler, SchedulerExecution
+from schedulers.operations import runs, schedules
+from tests.support.admin import EXECUTIONS, SCHEDULERS, Visitor, words
+
+DEAD_LETTERS = f"{EXECUTIONS}dead-letters/"
+
+
+def listed(response):
+    return [row.pk for row in response.context["listed"].rows]
+
+
+def states():
+    return list(SchedulerExecution.objects.order_by("pk").values_list("state", flat=True))
+
+
+def test_the_dashboard_puts_trouble_before_what_runs(admin, made):
+    page = admin.read("/admin/")
+    order = [
+        "No beat is ticking",
+        "1 scheduler is failing",
+        "1 dead letter",
+        "Running now",
+        "Failed today 1",
+        "Next 24",
+    ]
+    assert sorted(order, key=page.index) == order
+
+
+def test_the_list_says_when_and_is_narrowed_by_search_and_filters(admin, make, sim):
+    idle = make(name="archive", schedule="0 9 * * 1-5", timezone="Asia/Tokyo", status=False)
+    busy = make("fail", name="sync orders", schedule="0 9 * * *", timezone="Asia/Tokyo", app="etl", max_retries=0)
+    runs.run(busy)
+    sim.run()
+    page = admin.get(SCHEDULERS)
+    assert "Tue 8 Jan, 09:00 JST" in words(page) and "Monday" in words(page) and 'class="is-failed"' in page.text
+    for query in ("q=ORDERS+sync", f"q={busy.pk}", "state=failing", "app=etl", "activity=day"):
+        assert listed(admin.get(f"{SCHEDULERS}?{query}")) == [busy.pk], query
+    for query in ("activity=idle", "state=paused", f"worker_id={idle.worker_id}"):
+        assert listed(admin.get(f"{SCHEDULERS}?{query}")) == [idle.pk], query
+
+
+def test_paging_reaches_every_row_once_in_both_directions(admin, make):
+    scheduler, other = make(), make()
+    ids = sorted((run.pk for run in runs.run_many(scheduler, [{}] * 105)), reverse=True)
+    runs.run(other)
+
+    def turn(page, direction):
+        return admin.get(EXECUTIONS + re.search(f'rel="{direction}" href="(.*?)"', page.text)[1].replace("&amp;", "&"))
+
+    first = admin.get(EXECUTIONS, {"scheduler_id": scheduler.pk})
+    second = turn(first, "next")
+    third = turn(second, "next")
+    assert listed(first) + listed(second) + listed(third) == ids
+    assert listed(turn(third, "prev")) == listed(second)
+    assert 'rel="next"' not in third.text and 'rel="prev"' not in turn(second, "prev").text
+
+
+def test_bulk_actions_reach_the_chosen_or_all_that_match_and_report_refusals(make, monkeypatch):
+    good, bad, other = make(app="etl"), make(app="etl", name="spoilt"), make()
+    operator = Visitor("operator")
+    operator.send(f"{SCHEDULERS}?app=etl", action="pause", select_across="1")
+    assert list(Scheduler.objects.filter(status=True)) == [other]
+    Scheduler.objects.filter(pk=bad.pk).update(schedule="junk")
+    said = words(operator.send(SCHEDULERS, action="resume", _selected_action=[good.pk, bad.pk, "x"]))
+    assert "Resumed 1 scheduler." in said and "spoilt: schedule" in said
+    operator.send(SCHEDULERS, action="run", _selected_action=[other.pk])
+    monkeypatch.setattr(overview, "MOST_AT_ONCE", 2)
+    assert "the limit is 2" in words(operator.send(SCHEDULERS, action="run", select_across="1"))
+    assert SchedulerExecution.objects.get().scheduler == other
+
+
+def test_a_cause_is_retried_or_dismissed_whole_but_not_what_came_after_the_page(admin, make, sim):
+    scheduler = make("admin-stages", overlap="allow")
+    runs.run_many(scheduler, [{"params": {"fail": text}} for text in ("order 17 lost", "order 2345 lost", "disk full")])
+    sim.run()
+    page = admin.get(DEAD_LETTERS)
+    assert "2 runs" in words(page) and "1 run " in words(page)
+    orders, disk = re.findall(r'action="(\S*like=\d+)"', page.text)
+    runs.run(scheduler, {"params": {"fail": "order 9 lost"}})
+    sim.run()
+
+    admin.send(disk, action="dismiss", select_across="1")
+    asked = admin.send(orders, action="correct", select_across="1")
+    assert "order 2345 lost" in words(asked)
+    assert "Retrying 2 failed runs" in words(
+        admin.send(orders, action="correct", select_across="1", post="yes", params='{"fail": null}')
+    )
+    sim.run()
+    assert states() == ["succeeded", "succeeded", "failed", "failed"]
+    assert "order 9 lost" in admin.read(DEAD_LETTERS) and "disk full" not in admin.read(DEAD_LETTERS)
+
+
+def test_an_execution_shows_its_course_and_is_retried_with_corrected_params(admin, make, sim):
+    failed = runs.run(make("admin-stages"), {"params": {"fail": "it broke", "kept": "{{braces}}"}}, literal=True)
+    sim.run()
+    page = f"{EXECUTIONS}{failed.pk}/"
+    for shown in ("Dead letter.", "extract Succeeded", "extract is under way", "PermanentError", "by hand"):
+        assert shown in admin.read(page)
+    assert admin.get(f"{page}log.txt?step=extract").text.strip().endswith("extract is under way")
+    admin.save(f"{page}correct/", params='{"fail": "", "kept": "{{braces}}"}')
+    sim.run()
+    assert states() == ["succeeded"]
+    assert "Only a failed execution" in words(admin.send(f"{page}retry/"))
+
+
+def test_a_long_log_shows_its_end_and_then_only_what_is_new(admin, make, sim, monkeypatch):
+    execution = runs.run(make())
+    sim.claim()
+    monkeypatch.setattr(logs, "SHOWN_BYTES", 12)
+
+    def write(position, text):
+        LogChunk.objects.create(execution=execution, attempt=1, position=position, data=text.encode())
+
+    for index, text in enumerate(["alpha\n", "bravo\n", "delta\n"]):
+        write(6 * index, text)
+    log = admin.get(f"{EXECUTIONS}{execution.pk}/").context["log"]
+    assert (log.text, log.cut) == ("bravo\ndelta\n", True)
+    write(18, "é\n")
+    more = admin.get(f"{EXECUTIONS}{execution.pk}/log/", {"after": log.after}).json()
+    assert (more["text"], more["more"]) == ("é\n", True)
+    assert admin.get(f"{EXECUTIONS}{execution.pk}/log/", {"after": more["after"]}).json()["text"] == ""
+
+
+def test_history_outlives_a_scheduler_that_is_deleted_unless_others_depend_on_it(admin, made):
+    assert "still triggers" in words(admin.submit(f"{SCHEDULERS}{made.scheduler.pk}/delete/"))
+    admin.save(f"{SCHEDULERS}{made.mailer.pk}/delete/")
+    for url in (EXECUTIONS, f"{EXECUTIONS}{made.mailing.pk}/"):
+        assert f"Deleted scheduler {made.mailer.pk}" in admin.read(url)
+
+
+def test_a_schedulers_page_explains_and_draws_its_neighbours(admin, made):
+    schedules.pause(made.scheduler)
+    page = admin.get(f"{SCHEDULERS}{made.scheduler.pk}/")
+    assert "paused" in page.context["why"].cause and page.context["why"].remedy.split("`")[0] in words(page)
+    assert "50% 1 of 2 runs" in words(page)
+    boxes = admin.get(f"{SCHEDULERS}{made.follower.pk}/").context["graph"]["boxes"]
+    assert [box["state"] for box in boxes] == ["running", "paused", "event", "watcher, off"]
+    assert boxes[1]["x"] < boxes[0]["x"]
+    asked = admin.get(f"{SCHEDULERS}{made.scheduler.pk}/?at=2029-01-01T00:00").context["why"]
+    assert asked.code == "not_created"
+
+
+def test_running_with_other_params_promoting_and_backfilling(admin, make, sim):
+    scheduler = make("echo", stage="development", params={"a": 1, "b": 2}, timezone="Asia/Tokyo")
+    page = f"{SCHEDULERS}{scheduler.pk}/"
+    admin.save(f"{page}run-with/", params='{"b": 3}', at="2030-01-07T18:00")
+    run = SchedulerExecution.objects.get()
+    assert (run.params, run.due_at - sim.now) == ({"a": 1, "b": 3}, timedelta(hours=1, seconds=30))
+
+    admin.send(f"{page}promote/")
+    schedules.update(scheduler, {"schedule": "0 8 * * *"})
+    days = {"start": "2030-01-01T00:00", "end": "2030-01-03T08:00"}
+    assert "3 slots would run" in words(admin.submit(f"{page}backfill/", **days))
+    assert len(states()) == 1
+    admin.save(f"{page}backfill/", **days, post="yes")
+    assert len(states()) == 4
+
+
+def test_a_queue_is_paused_and_resumed(admin, make):
+    runs.run(make(queue="mail"))
+    page = "/admin/schedulers/process/"
+    assert "mail No worker 1" in admin.read(page)
+    assert re.search("Queues.* mail.* Paused", words(admin.send(f"{page}pause-queue/", queue="mail")))
+    admin.send(f"{page}resume-queue/", queue="mail")
+    assert not PausedQueue.objects.exists()
+    assert "There is no queue" in words(admin.send(f"{page}pause-queue/", queue="nowhere"))
+    assert "Pause queue mail superuser" in admin.read("/admin/schedulers/auditentry/?subject=queue+mail")
+    assert AuditEntry.objects.filter(interface="admin").count() == 2
+
+
+def test_a_refresh_leaves_messages_for_the_page_that_they_are_meant_for(admin, make):
+    page = admin.post(f"{SCHEDULERS}{make().pk}/pause/").url
+    assert "Paused." not in admin.get("/admin/", headers={"X-Onbeat-Refresh": "1"}).text
+    assert "Paused." in admin.read(page)

@@ -1,0 +1,123 @@
+"""Alert rules, and the incidents that they are about."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import Group
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.utils.text import Truncator
+
+from schedulers import access
+from schedulers.admin import wording
+from schedulers.admin.conditional import only
+from schedulers.admin.definitions import DefinitionForm, DefinitionPages
+from schedulers.admin.fields import Words, pick_many
+from schedulers.admin.listing import Filter, ListPages, Rows, number
+from schedulers.admin.pages import WRITE, Route, actor
+from workers.admin import recipients
+from workers.admin.executions import DELIVERIES_SHOWN, TONES
+from workers.alerts import incidents, rules
+from workers.models import AlertRule, Channel, Incident
+
+
+class RuleForm(DefinitionForm):
+    to_users = pick_many(get_user_model(), label="Users", help_text="With nobody named, the scheduler's owner.")
+    to_groups = pick_many(Group, label="Groups")
+    to_addresses = Words(label="Addresses", example="on-call@example.com, …")
+    to_channels = pick_many(Channel, label="Channels")
+    field_order = ("event", "scheduler", *rules.OPTIONS, "to_users", "to_groups", "to_addresses", "to_channels")
+    places = {"deliver_to": "to_addresses", "channels": "to_channels"}
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for name, events in rules.OPTIONS.items():
+            only(f"event={' '.join(events)}", self.fields[name]).widget.attrs.pop("class", None)
+        self.fields["deadline"].widget = forms.TextInput({"placeholder": "06:00"})
+        named = self.instance.deliver_to
+        self.initial |= {
+            "to_users": recipients.existing(get_user_model(), recipients.read(named, ["user_id"])),
+            "to_groups": recipients.existing(Group, recipients.read(named, ["group_id"])),
+            "to_addresses": recipients.listed(recipients.read(named, ["email"])),
+            "to_channels": recipients.channel_ids(self.instance.channels),
+        }
+
+    def built(self) -> AlertRule:
+        rule, typed = super().built(), self.cleaned_data
+        named = {
+            "user_id": recipients.keys(typed["to_users"]),
+            "group_id": recipients.keys(typed["to_groups"]),
+            "email": typed["to_addresses"],
+        }
+        rule.deliver_to = {key: value for key, value in named.items() if value}
+        rule.channels = [channel.name for channel in typed["to_channels"]]
+        return rule
+
+
+class RulePages(DefinitionPages):
+    lead = "Who is told of what. With no rule, a scheduler's owner hears of its dead letters and stuck runs."
+    form = RuleForm
+    fields = ("event", "scheduler", *rules.OPTIONS, "email", "inbox", "status")
+    list_display = ("tells_of", "covers", "by", "state")
+    search_help_text = ""
+
+    def blank(self, request: HttpRequest) -> dict[str, Any]:
+        return {"event": "failed", "scheduler_id": number(request.GET.get("scheduler_id"))}
+
+    def shown(self, rows: Rows) -> Rows:
+        return rows.select_related("scheduler")
+
+    def tells_of(self, rule: AlertRule) -> str:
+        detail = rule.failures or rule.deadline or wording.span(rule.seconds)
+        return rule.get_event_display() + (f" ({detail})" if detail else "")
+
+    @admin.display(description="for")
+    def covers(self, rule: AlertRule) -> str:
+        return str(getattr(rule, "scheduler", None) or "A deleted scheduler") if rule.scheduler_id else "All schedulers"
+
+    def by(self, rule: AlertRule) -> str:
+        media = [name for name, used in (("mail", rule.email), ("inbox", rule.inbox)) if used]
+        return ", ".join([*media, *map(str, recipients.listed(rule.channels))])
+
+    def state(self, rule: AlertRule) -> str:
+        return wording.badge("on", "good") if rule.status else wording.badge("off", "idle")
+
+
+class IncidentPages(ListPages):
+    routes = (*ListPages.routes, Route("<int:pk>/", "detail"), Route("<int:pk>/close/", "close", access.OPERATE, WRITE))
+    row_page = "detail"
+    lead = "Each stretch of trouble, and who was told of it."
+    list_display = ("incident", "state", "opened", "details")
+    filters = (
+        Filter(
+            "state",
+            "State",
+            {"open": ("Open", Q(closed_at=None).copy), "closed": ("Closed", (~Q(closed_at=None)).copy)},
+        ),
+    )
+
+    def incident(self, incident: Incident) -> str:
+        return str(incident)
+
+    def state(self, incident: Incident) -> str:
+        return wording.badge("closed", "idle") if incident.closed_at else wording.badge("open", "bad")
+
+    def opened(self, incident: Incident) -> str:
+        return wording.when(incident.opened_at)
+
+    def details(self, incident: Incident) -> str:
+        return Truncator(incident.detail).chars(120)
+
+    def detail_page(self, request: HttpRequest, incident: Incident) -> HttpResponse:
+        told = [(alert, TONES[alert.state]) for alert in incident.alerts.all()[:DELIVERIES_SHOWN]]
+        page = {"incident": incident, "state": self.state(incident), "deliveries": told, "trail": self.trail()}
+        page["close_url"] = self.url("close", incident.pk)
+        return self.render(request, "incident", incident, **page)
+
+    def close_page(self, request: HttpRequest, incident: Incident) -> HttpResponse:
+        incidents.close(incident, by=actor(request))
+        return self.done(
+            request, "Closed. If the trouble goes on, that is a new incident.", self.url("detail", incident.pk)
+        )

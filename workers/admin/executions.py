@@ -1,0 +1,47 @@
+"""What an execution built, and who received it."""
+
+from typing import Any
+
+from django.db.models import Case, Count, When
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+
+from schedulers import access
+from schedulers.admin import executions
+from schedulers.admin.pages import WRITE, Route, actor
+from schedulers.models import SchedulerExecution
+from workers.delivery import operations
+from workers.models import Delivery
+
+DELIVERIES_SHOWN = 100
+TONES = {"sent": "good", "saved": "warn", "deferred": "warn", "failed": "bad", "pending": "busy"}
+
+
+class ExecutionPages(executions.ExecutionPages):
+    routes = (
+        *executions.ExecutionPages.routes,
+        Route("<int:pk>/resend/", "resend", access.OPERATE, WRITE),
+        Route("files/<int:file_id>/", "file"),
+    )
+    detail_template = "delivered_execution"
+
+    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, Any]:
+        if execution.kind == "worker":
+            return {}
+        deliveries = Delivery.objects.filter(execution=execution)
+        counts = dict(deliveries.order_by().values_list("state").annotate(Count("pk")))
+        refused_first = deliveries.order_by(Case(When(state__in=Delivery.REFUSED, then=0), default=1), "pk")
+        allowed = set(operations.files_for(request.user).filter(edition__execution=execution))
+        return {
+            "files": [(file, file in allowed) for file in operations.files_of(execution)],
+            "deliveries": [(row, TONES.get(row.state, "idle")) for row in refused_first[:DELIVERIES_SHOWN]],
+            "delivery_counts": [(label, counts[state]) for state, label in Delivery.State.choices if state in counts],
+            "resendable": execution.state == "failed" and not counts.keys().isdisjoint(Delivery.REFUSED),
+        }
+
+    def resend_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        operations.resend(execution.pk, by=actor(request))
+        return self.done(request, "Sending again to those who failed.", self.url("detail", execution.pk))
+
+    def file_page(self, request: HttpRequest, file_id: int) -> HttpResponseBase:
+        return operations.download(operations.file_for(request.user, file_id))
