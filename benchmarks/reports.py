@@ -22,28 +22,25 @@ FROM n
 
 
 def measure(extension: str, rows: int, home: Path) -> None:
-    from django.core.management import call_command
-
     from schedulers.models import DataSource, Report
     from schedulers.operations import runs, schedules
     from workers.models import ReportFile
     from workers.testing import Simulation
 
-    call_command("migrate", verbosity=0)
     (home / "source.sqlite3").touch()
-    source = DataSource.objects.create(name="source", url=f"sqlite:///{home}/source.sqlite3", time_limit=3600)
-    report = Report.objects.create(name="Orders", data_source=source, query=QUERY)
     params = {"report_params": {"rows": rows}, "options_interface": {"output": {"file": {"format": extension}}}}
     with Simulation() as simulation:
+        source = DataSource.objects.create(name="source", url=f"sqlite:///{home}/source.sqlite3", time_limit=3600)
+        report = Report.objects.create(name="Orders", data_source=source, query=QUERY)
         execution = runs.run(schedules.create({"report_id": report.pk, "params": params}))
         wall, cpu = time.perf_counter(), time.process_time()
         simulation.work()
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    execution.refresh_from_db()
+        execution.refresh_from_db()
+        size = sum(file.size for file in ReportFile.objects.all()) / 2**20
     if execution.state != "succeeded":
         sys.exit(execution.failed_reason)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    size = ReportFile.objects.get().size / 2**20
     print(f"{extension}, {rows:,} rows: {wall:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB, file {size:.1f} MB")
 
 

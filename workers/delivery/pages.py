@@ -15,7 +15,7 @@ from schedulers.errors import NotFound
 from workers.delivery import inbox, links, operations
 
 PAGE = 30
-LOGIN = "onbeat:inbox-login"
+LOGIN = "onbeat:login"
 #: A host project's logins, which may ask for a second factor, are not to be got round by a form of onbeat's.
 OWN_LOGIN = Setting("ONBEAT_INBOX_LOGIN", False)
 
@@ -81,7 +81,7 @@ def _number(text: str) -> int:
 
 urlpatterns = [
     re_path(r"^inbox/?$", inbox_page, name="inbox"),
-    path("inbox/login", login, name="inbox-login"),
+    path("inbox/login", login, name="login"),
     path("inbox/logout", auth_views.LogoutView.as_view(next_page="onbeat:inbox"), name="inbox-logout"),
     path("inbox/files/<int:id>", own_file, name="inbox-file"),
     path("download/<token>", linked_file, name="download"),

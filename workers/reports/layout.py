@@ -13,6 +13,7 @@ COMFORTABLE = 7.5
 PADDING = 1.1
 GAP = 2
 WRAPPED = 14
+WIDEST = 80
 LONGEST_WORD = 24
 BOLD = 1.08
 BREAK_HERE = "\u200b"
@@ -28,6 +29,8 @@ class Span:
     numeric: bool
     least: float
     most: float
+    #: Even at its widest.
+    wraps: bool
 
 
 class Grid:
@@ -71,6 +74,7 @@ class Grid:
             "size": size,
             "widths": [own + extra for own, extra in zip(widths, gaps, strict=True)],
             "gaps": gaps,
+            "wraps": spare < wanted or any(span.wraps for span in spans),
             "numeric": [span.numeric for span in spans],
             "header": [span.name for span in spans],
             "cells": [cell for row in zip(*(span.cells for span in spans), strict=True) for cell in row],
@@ -88,8 +92,9 @@ def _span(name: str, cells: tuple[str, ...], total: str, numeric: bool) -> Span:
     whole = max(text_width(total) * BOLD, *map(text_width, fitted.values()), 1)
     least = whole if whole <= WRAPPED else max(WRAPPED, text_width(total) * BOLD, *map(_longest_word, fitted.values()))
     least = max(least, _longest_word(name) * BOLD)
-    most = max(least, min(whole, 80), text_width(name) * BOLD)
-    return Span(name, [fitted[cell] for cell in cells], total, numeric, least + PADDING, most + PADDING)
+    most = max(least, min(whole, WIDEST), text_width(name) * BOLD)
+    wraps = whole > WIDEST or any("\n" in text for text in (name, *fitted))
+    return Span(name, [fitted[cell] for cell in cells], total, numeric, least + PADDING, most + PADDING, wraps)
 
 
 def _longest_word(text: str) -> float:

@@ -64,7 +64,7 @@ def write(content: Content, folder: Path) -> Iterator[tuple[str, Path]]:
     except typst.TypstError as error:
         if missing := NO_GLYPH.search(error.message):
             remedy = f"install one (such as the Noto fonts), or name its folder in {FONT_FOLDERS.name}"
-            raise JobFailed(f"No font on this machine has {missing[1]}; {remedy}.", permanent=True) from None
+            raise JobFailed(f"No font on this machine has {missing[1].strip('`')}; {remedy}.", permanent=True) from None
         raise
     yield "", path
 

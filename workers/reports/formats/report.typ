@@ -33,27 +33,50 @@
     ..part.figures.map(figure => grid.cell(fill: tint, inset: 11pt, breakable: false, stack(
       spacing: 7pt,
       text(8.5pt, quiet, figure.label),
-      text(if figure.value.len() > 13 { 11pt } else { 16pt }, accent, weight: "bold", figure.value),
+      text(if figure.value.clusters().len() > 12 { 11pt } else { 16pt }, accent, weight: "bold", figure.value),
       ..if figure.note != "" { (text(7.5pt, quiet, figure.note),) },
     ))),
   ))
 }
 
+#let stripe(x, y) = if y == 0 { accent } else if calc.even(y) { tint }
+#let head(name) = text(white, weight: "bold", name)
+#let rule = grid.hline(stroke: 0.7pt + accent)
+
+#let cell-by-cell(part) = grid(
+  columns: part.widths.map(width => width * 1fr),
+  align: part.numeric.map(numeric => if numeric { right } else { left }),
+  inset: part.gaps.map(gap => (left: (0.55 + gap) * 1em, rest: 0.55em)),
+  fill: stripe,
+  grid.header(..part.header.map(head)),
+  ..part.cells,
+  ..if part.totals != () { (rule,) },
+  ..part.totals.map(total => grid.cell(fill: none, strong(total))),
+)
+
+// Looks the same when no cell wraps, in half the time and memory: each row is one line of boxes.
+#let line-by-line(part) = {
+  let scale = (report.page.width - 2 * report.page.margin - 0.1) * 1pt / part.widths.sum()
+  let boxes = part.widths.zip(part.gaps, part.numeric).map(((width, gap, numeric)) => {
+    let column = box.with(width: width * scale, inset: (left: (0.55 + gap) * 1em, right: 0.55em))
+    if numeric { cell => column(h(1fr) + cell) } else { column }
+  })
+  let row(cells) = boxes.zip(cells).map(((column, cell)) => column(cell)).join()
+  grid(
+    columns: 100%,
+    inset: (y: 0.55em),
+    fill: stripe,
+    grid.header(row(part.header.map(head))),
+    ..part.cells.chunks(boxes.len()).map(row),
+    ..if part.totals != () { (rule, grid.cell(fill: none, row(part.totals.map(strong)))) },
+  )
+}
+
 #let rows(part) = {
-  let count = part.header.len()
   set text(part.size * 1pt)
   // A short table is kept on one page.
-  block(above: 10pt, breakable: part.cells.len() > 8 * count or part.cells.any(cell => cell.len() > 200), table(
-    columns: part.widths.map(width => width * 1fr),
-    align: part.numeric.map(numeric => if numeric { right } else { left }),
-    inset: part.gaps.map(gap => (left: (0.55 + gap) * 1em, rest: 0.55em)),
-    stroke: none,
-    fill: (x, y) => if y == 0 { accent } else if calc.even(y) { tint },
-    table.header(..part.header.map(name => table.cell(text(white, weight: "bold", name)))),
-    ..part.cells,
-    ..if part.totals != () { (table.hline(stroke: 0.7pt + accent),) },
-    ..part.totals.map(total => table.cell(fill: none, strong(total))),
-  ))
+  let long = part.cells.len() > 8 * part.header.len() or part.wraps
+  block(above: 10pt, breakable: long, if part.wraps { cell-by-cell(part) } else { line-by-line(part) })
   if part.cells == () { text(9.5pt, quiet, report.no_rows) }
 }
 

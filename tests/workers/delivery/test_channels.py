@@ -1,0 +1,83 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from schedulers.operations import definitions, history
+from tests.support import servers
+from tests.support.api import client_for
+from workers import Document, Figure, Table
+from workers.models import Channel
+
+SECRET = "dummy-hook-token"
+
+
+@pytest.fixture
+def hook(db):
+    """A local webhook, as the channel "ops". It answers with its `statuses` first."""
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.posts, server.statuses = [], []
+        server.channel = definitions.save(Channel(name="ops", url=f"json://127.0.0.1:{server.server_port}/{SECRET}"))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_channel_gets_the_figures_and_a_link_once_and_the_creator_no_mail(send, smtp, hook, people, client):
+    document = Document([Figure("Orders", 1200), Table(["a"], [[1]])])
+    send(document, to={}, channels=["ops", hook.channel.pk], scheduler={"user_id_created": people[0].pk})
+    [post] = hook.posts
+    assert (post["title"], smtp.messages) == ("Sales: 7 January 2030", [])
+    assert "Orders: 1,200" in post["message"]
+    assert client.get(next(word for word in post["message"].split() if word.startswith("http"))).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("status", "ending", "posts"), [(503, "succeeded", 2), (429, "succeeded", 2), (404, "failed", 1)]
+)
+def test_only_a_temporary_refusal_is_retried(sim, send, smtp, hook, status, ending, posts):
+    hook.statuses = [status]
+    execution = send(channels="ops")
+    assert str(status) in execution.deliveries.get(medium="channel").detail
+    sim.advance(300)
+    execution.refresh_from_db()
+    assert (execution.state, len(hook.posts), len(smtp.messages)) == (ending, posts, 1)
+
+
+def test_the_url_shows_nowhere(send, smtp, hook):
+    api = client_for("superuser")
+    assert api.post(f"/channels/{hook.channel.pk}/test").status_code == 204
+    assert hook.posts[0]["title"] == "A test from onbeat"
+    api.patch(f"/channels/{hook.channel.pk}", {"url": f"json://user:{SECRET}@127.0.0.1:{servers.free_port()}/{SECRET}"})
+    execution = send(channels="ops")
+    refused = api.post(f"/channels/{hook.channel.pk}/test")
+    assert (execution.state, refused.status_code) == ("retrying", 409)
+    answers = [refused, api.get("/channels"), api.get(f"/executions/{execution.pk}/deliveries")]
+    assert SECRET not in history.log_text(execution) + "".join(answer.content.decode() for answer in answers)
+    assert client_for("editor").post("/channels", {"name": "x", "url": hook.channel.url}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://hooks.slack.com/services/T00000000/B00000000/XXXXXXXXXXXXXXXXXXXXXXXX",
+        "https://prod-00.westus.logic.azure.com:443/workflows/0123abcd/triggers/manual/paths/invoke?sig=dummy",
+    ],
+)
+def test_the_addresses_that_slack_and_teams_hand_out_are_understood(db, url):
+    definitions.check(Channel(name="chat", url=url))
+
+
+def test_an_unknown_url_is_refused_without_being_repeated(db, caplog):
+    with pytest.raises(ValidationError, match="jsons://") as refusal:
+        definitions.check(Channel(name="chat", url=f"nonsense://{SECRET}"))
+    assert SECRET not in str(refusal.value) + caplog.text
