@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.db.models import BigIntegerField, Case, Count, F, Max, Q, QuerySet, Sum, Value, When
-from django.db.models.functions import Coalesce, Floor, Greatest
-from django.db.models.lookups import LessThanOrEqual
+from django.core.exceptions import EmptyResultSet
+from django.db.models import QuerySet
 
-from schedulers.database import Microseconds
+from schedulers import database
 from schedulers.models import SchedulerExecution, Tally
 
 Scope = Tally.Scope
@@ -75,33 +74,50 @@ def time_of(count: int) -> datetime | None:
 
 
 def by_key(executions: QuerySet[SchedulerExecution], scope: str) -> dict[int, Sums]:
-    """The sums of finished executions under each key of a scope, in one query."""
-    finished, started = Microseconds("finished_at"), Microseconds("started_at")
-    duration = Greatest(finished - started, 0)
-    lateness = Floor(Greatest(started - Microseconds("due_at"), 0) / 1000)
-    timed = Q(state__in=["succeeded", "failed"], started_at__isnull=False)
-    waited = timed & ~Q(cause=SchedulerExecution.Cause.BACKFILL)
-    keys = {
-        Scope.SCHEDULER.value: Coalesce(F("scheduler_id"), 0, output_field=BigIntegerField()),
-        Scope.PERIOD.value: Floor(finished / (PERIOD // timedelta(microseconds=1))),
+    """The sums of finished executions under each key of a scope, in one query.
+
+    Written by hand, because the ORM takes longer to compose it than the database takes to answer.
+    """
+    times = {f"{name}_us": database.Microseconds(f"{name}_at") for name in ("due", "started", "finished")}
+    try:
+        rows, params = executions.values(
+            "scheduler_id", "state", "cause", "slot_count", **times
+        ).query.sql_with_params()
+    except EmptyResultSet:
+        return {}
+    duration, lateness = _since("started_us", "finished_us"), database.quotient(_since("due_us", "started_us"), 1000)
+    key = {
+        Scope.SCHEDULER.value: "COALESCE(scheduler_id, 0)",
+        Scope.PERIOD.value: database.quotient("finished_us", PERIOD // timedelta(microseconds=1)),
         Scope.DURATION.value: _bucket(duration, 10**6),
         Scope.LATENESS.value: _bucket(lateness, 10**3),
-    }
+    }[scope]
+    timed = "state IN ('succeeded', 'failed') AND started_us IS NOT NULL"
+    # A backfill is in no hurry.
+    waited = f"{timed} AND cause <> 'backfill'"
     columns = {
-        **{state: Count("pk", filter=Q(state=state)) for state in ("succeeded", "failed", "cancelled")},
-        "skipped": Sum("slot_count", filter=Q(state="skipped")),
-        "timed": Count("pk", filter=timed),
-        "duration_us": Sum(duration, filter=timed),
-        "waited": Count("pk", filter=waited),
-        "lateness_ms": Sum(lateness, filter=waited),
-        "worst_lateness_ms": Max(lateness, filter=waited),
-        "last_success_us": Max(finished, filter=Q(state="succeeded")),
-        "last_failure_us": Max(finished, filter=Q(state="failed")),
+        **{state: ("1", f"state = '{state}'") for state in ("succeeded", "failed", "cancelled")},
+        "skipped": ("slot_count", "state = 'skipped'"),
+        "timed": ("1", timed),
+        "duration_us": (duration, timed),
+        "waited": ("1", waited),
+        "lateness_ms": (lateness, waited),
+        "worst_lateness_ms": (lateness, waited),
+        "last_success_us": ("finished_us", "state = 'succeeded'"),
+        "last_failure_us": ("finished_us", "state = 'failed'"),
     }
-    rows = executions.values(key=keys[scope]).annotate(**columns).values_list("key", *Sums._fields)
-    return {int(key): Sums(*(int(value or 0) for value in values)) for key, *values in rows}
+    summed = ", ".join(
+        f"{'MAX' if name in MAXIMA else 'SUM'}(CASE WHEN {columns[name][1]} THEN {columns[name][0]} ELSE 0 END)"
+        for name in Sums._fields
+    )
+    found = database.query(f"SELECT {key}, {summed} FROM ({rows}) e GROUP BY 1", params)
+    return {int(key): Sums(*map(int, values)) for key, *values in found}
 
 
-def _bucket(amount: Any, per_second: int) -> Case:
-    steps = [When(LessThanOrEqual(amount, int(bound * per_second)), then=Value(n)) for n, bound in enumerate(BOUNDS)]
-    return Case(*steps, default=Value(len(BOUNDS)))
+def _since(earlier: str, later: str) -> str:
+    return f"CASE WHEN {later} > {earlier} THEN {later} - {earlier} ELSE 0 END"
+
+
+def _bucket(amount: str, per_second: int) -> str:
+    steps = " ".join(f"WHEN {amount} <= {int(bound * per_second)} THEN {n}" for n, bound in enumerate(BOUNDS))
+    return f"CASE {steps} ELSE {len(BOUNDS)} END"

@@ -1,12 +1,11 @@
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from django.db import connection
 
 from schedulers import clock
 from schedulers.models import Process
-from tests.support import servers
+from tests.support import monitor, servers
 from tests.support.mail import body
 from tests.support.reports import smtp  # noqa: F401
 from workers.alerts import chores, failures, heartbeat, sending
@@ -16,21 +15,8 @@ from workers.models import Alert, AlertRule, Channel, Failure, Incident, Notific
 
 @pytest.fixture
 def site():
-    """A web server that keeps what it is sent, and answers with its `status`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.calls.append(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
-            self.send_response(server.status)
-            self.end_headers()
-
-        do_POST = do_GET
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.status, server.address = [], 200, f"127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with monitor.serving() as server:
         yield server
-        server.shutdown()
 
 
 def test_a_mail_server_that_is_down_delays_only_the_mail(sim, make, owner, ends, told, smtp, settings):  # noqa: F811
