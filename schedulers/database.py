@@ -90,6 +90,11 @@ def table(model: type[models.Model]) -> str:
     return quoted(model._meta.db_table)
 
 
+def quotient(dividend: str, divisor: int) -> str:
+    """Division of whole numbers, rounded down."""
+    return f"({dividend}) {'DIV' if connection.vendor == 'mysql' else '/'} {divisor:d}"
+
+
 def skip_locked() -> str:
     """SQLite needs no row locks: a write transaction has the whole database."""
     return "" if connection.vendor == "sqlite" else "FOR UPDATE SKIP LOCKED"
