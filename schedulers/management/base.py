@@ -1,10 +1,12 @@
 """What all of onbeat's commands share."""
 
 import json
+import logging
 import os
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -53,7 +55,8 @@ class DataCommand(Command):
     def execute(self, *args: Any, **options: Any) -> Any:
         self.as_json = options["as_json"]
         try:
-            return super().execute(*args, **options)
+            with _log_set_aside(logging.INFO if options.get("verbosity", 1) > 1 else logging.WARNING):
+                return super().execute(*args, **options)
         except KeyboardInterrupt:
             raise CommandError("Interrupted; any run that was started goes on.", returncode=130) from None
 
@@ -66,6 +69,18 @@ class DataCommand(Command):
     def note(self, text: str) -> None:
         """Progress and remarks go to standard error, so that standard output holds only the data."""
         self.stderr.write(text, style_func=str)
+
+
+@contextmanager
+def _log_set_aside(level: int) -> Iterator[None]:
+    """The service logs to standard output, where a line would spoil a command's data."""
+    with ExitStack() as undo:
+        for handler in (*logging.root.handlers, *journal.log.handlers):
+            if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stdout:
+                undo.callback(handler.setStream, handler.setStream(sys.stderr))
+                undo.callback(handler.setLevel, handler.level)
+                handler.setLevel(level)
+        yield
 
 
 def many(count: int, noun: str) -> str:
