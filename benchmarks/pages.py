@@ -125,6 +125,6 @@ def measure(only: str = "") -> None:
 if __name__ == "__main__":
     from benchmarks.lab import lab
 
-    with lab() as site:
+    with lab(ONBEAT_LOG_LEVEL="WARNING") as site:
         site.command("setup")
         print(site.python("from benchmarks import pages; pages.fill(); pages.measure()"))

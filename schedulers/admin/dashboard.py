@@ -14,7 +14,7 @@ from schedulers.operations import figures
 
 REFRESH_SECONDS = 5
 RUNNING_SHOWN = 8
-NEXT_SHOWN = 6
+NEXT_SHOWN = 5
 
 
 def show(pages: Pages, request: HttpRequest) -> HttpResponse:

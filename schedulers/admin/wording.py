@@ -39,7 +39,9 @@ def distance(moment: datetime, now: datetime) -> str:
     seconds = (moment - now).total_seconds()
     if abs(seconds) < 1:
         return "now"
-    return f"in {span(seconds, 1)}" if seconds > 0 else f"{span(-seconds, 1)} ago"
+    # "In 1 d" would mislead if it is nearly two.
+    words = span(abs(seconds), 2 if 3600 <= abs(seconds) < 7 * 86400 else 1)
+    return f"in {words}" if seconds > 0 else f"{words} ago"
 
 
 def stamp(moment: datetime, zone_name: str | None = None) -> str:

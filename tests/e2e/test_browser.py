@@ -72,11 +72,12 @@ def define_a_worker_with_steps(site, page):
     page.get_by_role("link", name="Add a worker").click()
     page.locator("[name=name]").fill("pipeline")
     page.get_by_role("radio", name="Steps").check()
-    for number, name in enumerate(["extract", "mistake", "load"]):
+    for number, name in enumerate(["load", "mistake", "extract"]):
         press(page, "Add a step")
         page.keyboard.type(name)
         page.locator(f"[name=steps-{number}-command]").fill("sleep 600")
     page.get_by_role("button", name="Remove this step").nth(1).click()
+    page.get_by_role("button", name="Move up").last.click()
     press(page, "Save")
     expect(page.get_by_text("extract → load")).to_be_visible()
 

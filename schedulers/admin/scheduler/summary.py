@@ -53,7 +53,7 @@ def service_state(status: services.Status) -> tuple[str, str]:
 def watcher_state(watcher: Watcher) -> tuple[str, str]:
     if not watcher.status:
         return "off", "idle"
-    return ("failing", "bad") if watcher.error else ("watching", "good")
+    return ("failing", "bad") if watcher.error else ("on", "good")
 
 
 def schedule(scheduler: Scheduler) -> str:

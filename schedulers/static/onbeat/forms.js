@@ -51,15 +51,31 @@
     preview();
   }
 
+  // The rows' order is in their fields' names, so it is the values that move.
+  function raiseEntry(entry) {
+    const entries = [...entry.parentElement.querySelectorAll(".ob-entry:not([hidden])")];
+    const above = entries[entries.indexOf(entry) - 1];
+    if (!above) return;
+    const [mine, theirs] = [entry, above].map((row) => row.querySelectorAll("[name]"));
+    mine.forEach((field, index) => ([field.value, theirs[index].value] = [theirs[index].value, field.value]));
+    showWhatApplies();
+    above.querySelector("[data-raise]").focus();
+  }
+
+  let pointing = false;
+  root.addEventListener("pointerdown", () => (pointing = true));
+  root.addEventListener("keydown", () => (pointing = false));
   root.addEventListener("click", ({ target }) => {
     if (target.matches("[data-add]")) addEntry(target.dataset.add);
+    if (target.matches("[data-raise]")) raiseEntry(target.closest(".ob-entry"));
     if (target.matches("[data-remove]")) removeEntry(target.closest(".ob-entry"));
   });
   root.addEventListener("change", ({ target }) => {
     if (target.matches("[data-all]")) {
       for (const box of target.form.querySelectorAll("[name=_selected_action]")) box.checked = target.checked;
     }
-    if (target.matches(".ob-filters select")) target.form.requestSubmit();
+    // Arrow keys change a select box at each press, so the keyboard ends with the button.
+    if (pointing && target.matches(".ob-filters select")) target.form.requestSubmit();
     showWhatApplies();
     countSelection();
   });
