@@ -11,7 +11,8 @@ from schedulers.models import SchedulerExecution, Tally, TallyMark
 from schedulers.tallies import reading, sums
 from schedulers.tallies.sums import Scope, Sums
 
-BATCH = 200_000
+# Large, because a batch of any size may touch the tally of every scheduler.
+BATCH = 1_000_000
 KEYS_AT_ONCE = 5000
 # A cancellation or a skip is committed within this long of the time that it records.
 SETTLING = timedelta(seconds=15)

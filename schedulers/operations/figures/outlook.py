@@ -18,7 +18,7 @@ from django.db.models.functions import Cast
 
 from schedulers import clock, planning
 from schedulers.conf import TIMEZONE, Setting
-from schedulers.models import Installation, Scheduler
+from schedulers.models import Calendar, Installation, Scheduler
 from schedulers.timing import plans, zones
 from schedulers.timing.errors import TimingError
 from schedulers.timing.plans import Plan
@@ -104,6 +104,8 @@ def _stored(now: datetime) -> Minutes | None:
 def _work_out(now: datetime) -> Minutes:
     first, runs = _next_minute(now), [0] * (DAY_MINUTES + SPARE_MINUTES)
     groups, planner = _groups(first + len(runs) * MINUTE), planning.Planner()
+    calendars = Calendar.objects.in_bulk()
+    planner.calendar = lambda pk: calendars[pk].days if pk in calendars else None
     steps = groups.total() // 5 + 10 * len(groups)
     for (*timing, left, shift), count in groups.items():
         with suppress(TimingError):
