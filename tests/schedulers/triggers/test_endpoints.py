@@ -1,7 +1,8 @@
 import pytest
+from django.core.management import call_command
 
 from tests.support.api import client_for
-from tests.support.triggers import event, files, put, started
+from tests.support.triggers import event, files, put, send, started
 
 
 def test_an_operator_posts_events_and_a_repeat_answers_with_the_first(sim, make):
@@ -51,3 +52,13 @@ def test_a_development_job_is_refused_a_schedule_until_it_is_promoted(make):
     assert "Promote it" in editor.patch(path, {"schedule": "@daily"}).json()["schedule"][0]
     assert editor.post(f"{path}/promote").json()["stage"] == "production"
     assert editor.patch(path, {"schedule": "@daily"}).json()["next_run_at"]
+
+
+def test_why_shows_what_is_met_since_when_and_what_is_awaited(make, capsys):
+    scheduler = make(triggers=[event("a"), event("b")])
+    send("a")
+    conditions = client_for("viewer").get(f"/schedulers/{scheduler.pk}/why").json()["conditions"]
+    assert [(c["met"], c["met_since"]) for c in conditions] == [(True, "2030-01-07T07:59:30Z"), (False, None)]
+    call_command("why", str(scheduler.pk))
+    shown = capsys.readouterr().out
+    assert "Met since 2030-01-07T07:59:30+00:00: the event a" in shown and "Awaited: the event b" in shown
