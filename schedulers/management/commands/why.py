@@ -16,5 +16,7 @@ class Command(base.DataCommand):
         answer = why.explain(scheduler, at)
         findings = [(answer.cause, answer.remedy), *((found.cause, found.remedy) for found in answer.findings)]
         parts = ["\n".join(base.cell(text, 2000) for text in pair if text) for pair in dict.fromkeys(findings)]
+        if answer.conditions:
+            parts.append("\n".join(base.cell(condition.sentence, 2000) for condition in answer.conditions))
         checks = ([check.name, "yes" if check.passed else "NO", check.detail] for check in answer.checks)
         self.show(answer, "\n\n".join([*parts, base.table(("check", "passed", "detail"), checks)]))
