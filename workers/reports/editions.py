@@ -7,26 +7,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from django.core.exceptions import ValidationError
-
 from schedulers.conf import TIMEZONE
-from schedulers.errors import sentence
 from schedulers.models import Report, Scheduler
 from schedulers.timing import zones
 from workers.delivery import files
 from workers.delivery.dispatch import Dispatch
+from workers.delivery.kind import failing_for_good
 from workers.delivery.message import Message
-from workers.jobs.job import Job, JobFailed
+from workers.jobs.job import Job
 from workers.models import Edition
 from workers.reports import building, options
+from workers.reports.content import Content
 from workers.reports.options import ReportOptions
 
 
 def run(report: Report, job: Job[Any]) -> dict[str, Any] | None:
-    try:
+    with failing_for_good():
         chosen = options.read(report, job.params)
-    except ValidationError as error:
-        raise JobFailed(sentence(error), permanent=True) from None
     fingerprint = _fingerprint(job.params, chosen)
     if edition := _built_before(job, fingerprint):
         job.log.info("Sending the files that an earlier attempt built.")
@@ -62,7 +59,7 @@ def _built_before(job: Job[Any], fingerprint: str) -> Edition | None:
     return edition if kept == edition.content["files"] else None
 
 
-def _store(content: Any, job: Job[Any], chosen: ReportOptions, fingerprint: str, folder: Path) -> Edition:
+def _store(content: Content, job: Job[Any], chosen: ReportOptions, fingerprint: str, folder: Path) -> Edition:
     written: dict[str, Path] = {}
     for extension in chosen.file.format:
         written |= building.write(content, chosen, extension, folder)

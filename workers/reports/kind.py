@@ -4,12 +4,12 @@ from typing import Any
 
 from schedulers.errors import invalid
 from schedulers.models import Report
-from workers.delivery.recipients import Audience
+from workers.delivery.kind import Delivered
 from workers.jobs.job import Job, Preparation
 from workers.reports import controllers, options, placeholders
 
 
-class ReportKind:
+class ReportKind(Delivered):
     def check_definition(self, target: Report) -> None:
         if target.controller and (target.query or target.data_source):
             raise invalid("controller", "Give a controller, or a query and its data source, but not both.")
@@ -21,7 +21,7 @@ class ReportKind:
             raise invalid("data_source", "A query needs a data source.")
 
     def check_params(self, target: Report, params: dict[str, Any], *, complete: bool) -> None:
-        Audience(options.read(target, params, complete=complete)).check()
+        options.read(target, params, complete=complete)
 
     def prepare(self, target: Report) -> Preparation:
         # The memory that rendering takes goes back to the system when the process ends.

@@ -8,10 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from django.core.exceptions import ValidationError
-
 from schedulers.errors import sentence
 from schedulers.models import DataSource
+from workers.delivery.kind import failing_for_good
 from workers.jobs.job import JobFailed
 from workers.reports import placeholders
 from workers.reports.document import Table
@@ -38,11 +37,9 @@ class Deadline:
 @contextmanager
 def run(source: DataSource, query: str, given: Mapping[str, Any]) -> Iterator[Table]:
     """The table's rows can be read until the block ends."""
-    try:
+    with failing_for_good():
         address = source.address()
         placeholders.check(query, source.vendor)
-    except ValidationError as error:
-        raise JobFailed(f"The query cannot run on {source}: {sentence(error)}", permanent=True) from None
     driver = _driver(source)
     statement, bound = placeholders.bind(query, source.vendor, given)
     deadline = Deadline(source.time_limit)
@@ -121,8 +118,8 @@ def _mysql(driver: Any, address: dict[str, Any], deadline: Deadline) -> Iterator
     settings = {name: address[key] for key, name in names.items() if address.get(key)}
     settings |= {"connect_timeout": CONNECT_SECONDS, "read_timeout": deadline.left + CONNECT_SECONDS}
     connection = driver.connect(**{"charset": "utf8mb4", **settings, **address.get("OPTIONS", {})})
+    cursor = connection.cursor(driver.cursors.SSCursor)
     try:
-        cursor = connection.cursor(driver.cursors.SSCursor)
         seconds = max(deadline.left, 0) + 0.002
         mariadb = "mariadb" in connection.get_server_info().lower()
         limit = f"max_statement_time = {seconds:.3f}" if mariadb else f"max_execution_time = {int(seconds * 1000)}"
@@ -130,8 +127,9 @@ def _mysql(driver: Any, address: dict[str, Any], deadline: Deadline) -> Iterator
         cursor.execute("SET SESSION TRANSACTION READ ONLY")
         yield cursor, lambda: None
     finally:
-        with suppress(driver.Error):
-            connection.close()
+        # Closing reads what is left of the result, which may end in the error that is already being reported.
+        with suppress(driver.Error), closing(connection):
+            cursor.close()
 
 
 CURSORS = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mysql}

@@ -86,7 +86,7 @@ def test_a_file_name_cannot_leave_its_folder_or_break_a_header(send, smtp, setti
     assert [path.parent.parent.name for path in settings.MEDIA_ROOT.rglob("*.csv")] == ["reports"]
 
 
-@given(st.text(max_size=200) | st.text("./\\ a\n", max_size=8))
+@given(st.text('./\\" a\n\0\u202eé报', max_size=200))
 def test_any_file_name_becomes_a_safe_one(text):
     stem = names.stem(text)
     assert stem.isprintable() and 0 < len(stem.encode()) <= 121
