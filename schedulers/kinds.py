@@ -7,11 +7,14 @@ if TYPE_CHECKING:
 
 
 class Kind(Protocol):
-    """Both checks raise a ValidationError that names the field at fault."""
+    """The checks raise a ValidationError that names the field at fault."""
 
     def check_definition(self, target: Any) -> None: ...
 
     def check_params(self, target: Any, params: dict[str, Any], *, complete: bool) -> None: ...
+
+    def check_references(self, params: dict[str, Any]) -> None:
+        """Only for params that somebody has just given: a recipient who is deleted later must stop nothing."""
 
 
 registered: dict[str, Kind] = {}

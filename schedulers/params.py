@@ -41,7 +41,7 @@ def _compact(text: str) -> bytes:
     return json.dumps(json.loads(text), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def check(scheduler: Scheduler, *, complete: bool) -> None:
+def check(scheduler: Scheduler, *, complete: bool, just_given: bool = False) -> None:
     """Refuse params that this scheduler may not hold. Unless `complete`, each run may still add to them."""
     params = {} if scheduler.params is None else scheduler.params
     if "{{" in check_shape(params):
@@ -50,6 +50,8 @@ def check(scheduler: Scheduler, *, complete: bool) -> None:
         context = Context(SAMPLE_SLOT, zones.zone("UTC"), scheduler.created_by_id, scheduler.pk or 1, previous)
         params = _filled(params, context)
     kinds.of(scheduler.target).check_params(scheduler.target, params, complete=complete)
+    if just_given:
+        kinds.of(scheduler.target).check_references(params)
 
 
 def render(text: str | None, scheduler: Any, slot: datetime, plan: Plan | None = None) -> str:

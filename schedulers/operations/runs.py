@@ -84,7 +84,9 @@ def merged_params(scheduler: Scheduler, own: Any, extra: dict[str, Any] | None, 
     merged = json.loads(params.render(params.check_shape({} if own is None else own), scheduler, slot))
     if extra:
         text = params.check_shape(extra)
-        merged |= json.loads(text if literal else params.render(text, scheduler, slot))
+        given = json.loads(text if literal else params.render(text, scheduler, slot))
+        kinds.of(scheduler.target).check_references(given)
+        merged |= given
     kinds.of(scheduler.target).check_params(scheduler.target, merged, complete=True)
     return params.check_shape(merged)
 
@@ -126,7 +128,9 @@ def retry_many(chosen: Executions, corrections: dict[str, Any] | None = None, *,
             changes[pk] = creation.snapshot(scheduler)
             if corrections:
                 with parsing.timing_errors():
-                    merged = own | json.loads(params.render(params.check_shape(corrections), scheduler, slot))
+                    given = json.loads(params.render(params.check_shape(corrections), scheduler, slot))
+                merged = own | given
+                kinds.of(scheduler.target).check_references(given)
                 kinds.of(scheduler.target).check_params(scheduler.target, merged, complete=True)
                 changes[pk]["params"] = params.check_shape(merged)
     return _recorded(by, "retry", control.requeue(changes, clock.now()), corrections and {"params": corrections})

@@ -71,7 +71,7 @@ class Validator:
             if scheduler.stay_alive and (timed or not scheduler.worker_id):
                 raise invalid("stay_alive", "An always-on scheduler runs a worker, and has no schedule or date.")
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
-            params.check(scheduler, complete=timed or scheduler.stay_alive)
+            params.check(scheduler, complete=timed or scheduler.stay_alive, just_given="params" in given)
             owed = self.planner.owed(scheduler, self.now)
             self.planner.move_cursor(scheduler, self.now)
         planning.note_planned(scheduler)

@@ -49,6 +49,9 @@ class WorkerKind:
             target.checked = True
         _check_params(target, definition.actions(target, target.chosen_steps), params, complete)
 
+    def check_references(self, params: dict[str, Any]) -> None:
+        """A worker's params name no rows."""
+
     def prepare(self, target: Worker) -> Preparation:
         try:
             _check_stored(target, "worker")
