@@ -5,11 +5,9 @@ from typing import Literal
 from django.db.models import Q, QuerySet
 from pydantic import Field
 
-from schedulers.conf import TIMEZONE
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
-from schedulers.operations.parsing import Fields, Id, Text, Time
-from schedulers.timing import zones
+from schedulers.operations.parsing import Fields, Id, Text
 
 State = Literal["pending", "running", "retrying", "succeeded", "failed", "cancelled", "skipped"]
 
@@ -37,8 +35,6 @@ class DeadLetterFilter(Fields):
 
 class ExecutionFilter(DeadLetterFilter):
     state: State | None = None
-    finished_after: Time | None = None
-    finished_before: Time | None = None
 
 
 def schedulers(wanted: SchedulerFilter) -> QuerySet[Scheduler]:
@@ -52,22 +48,19 @@ def schedulers(wanted: SchedulerFilter) -> QuerySet[Scheduler]:
 
 
 def executions(wanted: ExecutionFilter) -> QuerySet[SchedulerExecution]:
-    rows = SchedulerExecution.objects.filter(**wanted.model_dump(include={"state"}, exclude_none=True))
-    if scheduler_id := wanted.scheduler_id:
-        # Given an equality, PostgreSQL may walk the whole table backwards in search of the scheduler's newest runs.
-        rows = rows.filter(scheduler__id__range=(scheduler_id, scheduler_id)).order_by("-scheduler_id")
-    if wanted.state in PHASES:
-        rows = rows.filter(phase__in=PHASES[wanted.state])
-    for lookup, moment in (("finished_at__gte", wanted.finished_after), ("finished_at__lt", wanted.finished_before)):
-        if moment:
-            rows = rows.filter(**{lookup: zones.moment(moment, zones.zone(TIMEZONE()))})
-    return rows
+    rows = _history(wanted.scheduler_id).filter(**wanted.model_dump(include={"state"}, exclude_none=True))
+    return rows.filter(phase__in=PHASES[wanted.state]) if wanted.state in PHASES else rows
+
+
+def dead_letters(wanted: DeadLetterFilter) -> QuerySet[SchedulerExecution]:
+    return _history(wanted.scheduler_id).filter(DEAD_LETTER)
 
 
 def newest(rows: QuerySet[SchedulerExecution]) -> QuerySet[SchedulerExecution]:
     return rows.order_by(*rows.query.order_by, "-pk")
 
 
-def dead_letters(wanted: DeadLetterFilter) -> QuerySet[SchedulerExecution]:
-    chosen = wanted.model_dump(include={"scheduler_id"}, exclude_none=True)
-    return SchedulerExecution.objects.filter(DEAD_LETTER, **chosen)
+def _history(scheduler_id: int | None) -> QuerySet[SchedulerExecution]:
+    rows = SchedulerExecution.objects.all()
+    # Given an equality, PostgreSQL may walk the whole table backwards in search of the scheduler's newest runs.
+    return rows.filter(scheduler__id__range=[scheduler_id] * 2).order_by("-scheduler_id") if scheduler_id else rows

@@ -61,7 +61,7 @@ def test_steps_are_shown_each_with_its_own_log(api, sim, make):
     assert ("in load" in only, "in fetch" in only, "dropped" in only) == (True, False, False)
 
 
-def test_lists_are_newest_first_and_filtered_by_scheduler_state_and_time(api, sim, make):
+def test_lists_are_newest_first_and_filtered_by_scheduler_and_state(api, sim, make):
     one, other = make(overlap="allow"), make()
     done = [runs.run(scheduler).pk for scheduler in (one, other, one)]
     sim.advance(60)
@@ -71,8 +71,6 @@ def test_lists_are_newest_first_and_filtered_by_scheduler_state_and_time(api, si
     assert ids(first) + ids(api.get(first.json()["next"])) == [later.pk, waiting.pk, running.pk, done[2], done[0]]
     assert ids(api.get("/executions?state=pending")) == [later.pk, waiting.pk]
     assert ids(api.get("/executions?state=running")) == [running.pk]
-    assert ids(api.get("/executions?finished_before=2030-01-07T08:00:00Z")) == done[::-1]
-    assert ids(api.get("/executions?finished_after=2030-01-07T08:00:00Z")) == []
 
 
 def test_history_outlives_its_scheduler(api, sim, make):

@@ -98,7 +98,10 @@ def test_a_list_is_stored_whole_or_not_at_all(api, worker):
     assert list(api.post("/schedulers", [*items, 3]).json()) == ["[2].non_field_errors"]
     assert "10,000" in api.post("/schedulers", [{}] * 10_001).json()["non_field_errors"][0]
     assert not Scheduler.objects.exists()
-    assert [made["name"] for made in api.post("/schedulers", items).json()] == ["a", "b"]
+    api.delete(f"/schedulers/{api.post('/schedulers', items[0]).json()['id']}")
+    made = api.post("/schedulers", items).json()
+    assert [scheduler["name"] for scheduler in made] == ["a", "b"]
+    assert api.get("/schedulers").json()["results"] == made
 
 
 def test_queries_do_not_grow_with_a_list(api, worker):
@@ -108,8 +111,8 @@ def test_queries_do_not_grow_with_a_list(api, worker):
             for scheduler in made:
                 assert scheduler["max_retries"] == 7
             assert len(api.get("/schedulers?limit=1000").json()["results"]) >= count
-        # SQLite's limit on parameters splits an insert, and MySQL reports one new id at a time.
-        return [query["sql"][:30] for query in seen if "INSERT" not in query["sql"]]
+        # MySQL reports one new id at a time.
+        return sum(connection.vendor != "mysql" or "INSERT" not in query["sql"] for query in seen)
 
     queries(1)
     assert queries(100) == queries(2)
