@@ -7,8 +7,19 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
-from django.db import Error, InterfaceError, InternalError, OperationalError, connection, models, transaction
+from django.db import (
+    DEFAULT_DB_ALIAS,
+    Error,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    connection,
+    connections,
+    models,
+    transaction,
+)
 from django.db.models.expressions import RawSQL
 
 # The database is out of reach, full, locked, read-only or in a deadlock, or it ended a frozen session.
@@ -170,11 +181,31 @@ def tolerating_outage() -> Iterator[None]:
 
 def create_all(objects: Sequence[models.Model]) -> None:
     """Insert model instances and give each its id, which MySQL reports only one row at a time."""
-    if objects and connection.features.can_return_rows_from_bulk_insert:
-        type(objects[0])._default_manager.bulk_create(objects, batch_size=500)
-    else:
+    if len(objects) < 2 or connection.vendor == "mysql":
         for instance in objects:
             instance.save(force_insert=True)
+        return
+    # bulk_create would spend most of its time compiling each value on its own.
+    model, db = type(objects[0]), connections[DEFAULT_DB_ALIAS]
+    fields = [field for field in model._meta.concrete_fields if not field.generated and not field.primary_key]
+    rows = [{field.column: getattr(instance, field.attname) for field in fields} for instance in objects]
+    for field in fields:
+        if field.is_relation or isinstance(field, models.JSONField):
+            for row in rows:
+                value = field.get_db_prep_save(row[field.column], db)
+                row[field.column] = str(value) if isinstance(value, UUID) else value
+    with transaction.atomic(savepoint=False):
+        if connection.vendor == "postgresql":
+            reserve = "SELECT nextval(pg_get_serial_sequence(%s, 'id')) FROM generate_series(1, %s)"
+            ids = [pk for (pk,) in query(reserve, [table(model), len(rows)])]
+            insert_rows(model, [{"id": pk, **row} for pk, row in zip(ids, rows, strict=True)])
+        else:
+            # A SQLite transaction is the only writer, so its ids are consecutive.
+            insert_rows(model, rows)
+            [(last,)] = query("SELECT last_insert_rowid()")
+            ids = list(range(last - len(rows) + 1, last + 1))
+    for instance, pk in zip(objects, ids, strict=True):
+        instance.pk, instance._state.adding, instance._state.db = pk, False, db.alias
 
 
 def insert_rows(model: type[models.Model], rows: Sequence[Row], *, skip_duplicates: bool = False) -> None:
