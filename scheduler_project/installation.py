@@ -45,17 +45,16 @@ def check_before_serving() -> None:
     until = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            connection.ensure_connection()
+            # Not just a connection, which a pooler grants even while its server is down.
+            _check_key(Installation.objects.get(name=KEY).value)
             break
-        except Error as error:
+        except (Error, Installation.DoesNotExist) as error:
+            if not database.may_pass(error):
+                raise CommandError("The database is not set up; run `onbeat setup` first.") from error
             if time.monotonic() > until:
                 raise CommandError(f"The database is out of reach: {str(error).splitlines()[0]}") from error
             database.reconnect()
             time.sleep(0.5)
-    try:
-        _check_key(Installation.objects.get(name=KEY).value)
-    except (Error, Installation.DoesNotExist) as error:
-        raise CommandError("The database is not set up; run `onbeat setup` first.") from error
     connection.close()
 
 

@@ -26,7 +26,7 @@ def parse():
     parser.add_argument("--database", choices=private.DATABASES, default="postgres")
     parser.add_argument("--pooler", action="store_true", help="Reach PostgreSQL through PgBouncer.")
     parser.add_argument("--skew", action="store_true", help="Give the processes clocks that differ.")
-    parser.add_argument("--sabotage", choices=["key", "fence"], help="Remove that defence; the run should fail.")
+    parser.add_argument("--sabotage", choices=["key", "fence"], nargs="+", default=[], help="Defences to remove.")
     return parser.parse_args()
 
 

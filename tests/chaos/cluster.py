@@ -58,7 +58,7 @@ class Cluster(ExitStack):
         options = self.options
         self.database = self.enter_context(private.DATABASES[options.database]())
         self.broker = self.enter_context(private.Redis())
-        modules = "tests.chaos.jobs" + (",tests.chaos.unfenced" if options.sabotage == "fence" else "")
+        modules = "tests.chaos.jobs" + (",tests.chaos.unfenced" if "fence" in options.sabotage else "")
         settings = {"ONBEAT_LEASE": str(options.lease), "ONBEAT_GRACE": "0.5", "ONBEAT_DRAIN": "1"}
         settings |= {"ONBEAT_MODULES": modules, "ONBEAT_LOG_LEVEL": "WARNING", "CHAOS_LEDGER": str(self.ledger)}
         self.site = Stack(self.folder, self.database.url, self.broker.url, **settings)
@@ -66,7 +66,7 @@ class Cluster(ExitStack):
         shared = {"DATABASE_URL": self.enter_context(private.Pooler(self.database.url)).url} if options.pooler else {}
         self.callback(self.site.close)
         self.site.command("setup")
-        if options.sabotage == "key":
+        if "key" in options.sabotage:
             self.sql('ALTER TABLE "SchedulerExecution" DROP CONSTRAINT execution_once')
         for role, count in (("beat", BEATS), ("worker", options.workers)):
             for number in range(count):

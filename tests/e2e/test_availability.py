@@ -54,7 +54,7 @@ def test_two_beats_whose_clocks_differ_make_one_execution_a_slot_and_one_carries
     )
 
 
-def test_jobs_go_on_without_the_broker_and_the_worker_returns_to_it(stack):
+def test_on_redis_a_job_holds_no_message_and_jobs_go_on_while_the_broker_is_away(stack, tmp_path):
     with private.Redis() as broker, closing(redis.Redis.from_url(broker.url)) as client:
         site = stack("sqlite", broker.url)
         site.command("setup")
@@ -68,7 +68,11 @@ def test_jobs_go_on_without_the_broker_and_the_worker_returns_to_it(stack):
             return any(connection["cmd"] == "brpop" for connection in client.client_list())
 
         eventually(listening, 120)
-        a_job_runs()
+        params = {"until": str(tmp_path / "go")}
+        long = site.insert("Scheduler", worker_id=worker_of(site, "hold"), date_time=PAST, params=params)
+        site.wait_for(long, "running")
+        # So the visibility timeout has nothing to deliver again.
+        eventually(lambda: not client.hlen("unacked"))
         broker.send(signal.SIGSTOP)
         a_job_runs()
         broker.crash()
@@ -76,6 +80,8 @@ def test_jobs_go_on_without_the_broker_and_the_worker_returns_to_it(stack):
         broker.start()
         eventually(listening)
         a_job_runs()
+        (tmp_path / "go").touch()
+        assert site.wait_for(long, "succeeded")[0]["attempt"] == 1
         assert (beat.poll(), worker.poll()) == (None, None)
 
 
@@ -102,25 +108,38 @@ def test_sigterm_drains_a_worker_and_what_it_cannot_finish_is_retried(stack, tmp
     assert site.wait_for(long, "succeeded")[0]["attempt"] == 2
 
 
-def test_a_raw_message_on_rabbitmq_starts_a_run_and_its_failure_comes_back(stack):
-    site = stack("postgres", "rabbitmq")
-    site.command("setup")
-    site.start("beat"), site.start("worker")
-    worker_id, inbox = worker_of(site, "fail"), site.env["ONBEAT_RAW_QUEUE"]
-    scheduler = site.insert("Scheduler", worker_id=worker_id, max_retries=1, retry_delay=0)
-    request = {"type": "worker", "id": worker_id, "scheduler_id": scheduler}
+def test_on_rabbitmq_a_job_outlasts_the_consumer_timeout_and_the_plain_queues_a_restart(stack, tmp_path):
+    with private.RabbitMQ() as broker:
+        site = stack("postgres", broker.url)
+        del site.env["ONBEAT_RAW_QUEUE"]
+        site.command("setup")
+        roles = [site.start("beat"), site.start("worker", "--concurrency", "1")]
+        hold, fail = worker_of(site, "hold"), worker_of(site, "fail")
+        params = {"until": str(tmp_path / "go"), "started": str(tmp_path / "started")}
+        long, behind = (site.insert("Scheduler", worker_id=hold, date_time=PAST, params=params) for _ in "12")
+        eventually(lambda: "PRECONDITION_FAILED" in site.log, 120)
+        (tmp_path / "go").touch()
+        assert [site.wait_for(scheduler, "succeeded")[0]["attempt"] for scheduler in (long, behind)] == [1, 1]
+        assert len((tmp_path / "started").read_text().split()) == 2
 
-    with Connection(site.env["CELERY_BROKER_URL"]) as connection:
-        channel = connection.default_channel
-        for name in (inbox, f"{inbox}_failed"):
-            channel.queue_declare(name, durable=True, auto_delete=False)
-        for body in ("run it", json.dumps(request | {"params_scheduler": '{"times": 0}'}), json.dumps(request)):
-            channel.basic_publish(Message(body), routing_key=inbox)
-        site.wait_for(scheduler, "succeeded")
-        notices = [json.loads(eventually(lambda: channel.basic_get(f"{inbox}_failed", True), 120).body) for _ in "12"]
+        broker.crash()
+        broker.start()
+        scheduler = site.insert("Scheduler", worker_id=fail, max_retries=1, retry_delay=0)
+        request = {"type": "worker", "id": fail, "scheduler_id": scheduler}
+        with Connection(broker.url) as connection:
+            channel = connection.default_channel
+            for name in ("cron_scheduler", f"{site.id}.default"):
+                eventually(lambda: channel.queue_declare(name, durable=True, auto_delete=False).consumer_count)  # noqa: B023
+            for body in ("run it", json.dumps(request | {"params_scheduler": '{"times": 0}'}), json.dumps(request)):
+                channel.basic_publish(Message(body), routing_key="cron_scheduler")
+            site.wait_for(scheduler, "succeeded")
+            notices = [
+                json.loads(eventually(lambda: channel.basic_get("cron_scheduler_failed", True)).body) for _ in "12"
+            ]
 
     assert [(notice["payload"], notice["retry_count"]) for notice in notices] == [
         ("run it", 0),
         (request | {"params_scheduler": "{}"}, 1),
     ]
     assert notices[1]["failed_reason"] == "RuntimeError: it broke"
+    assert [role.poll() for role in roles] == [None, None]

@@ -29,7 +29,8 @@ def servers():
 
 
 @pytest.mark.parametrize(
-    ("options", "program"), [("--pooler --skew", "pgbouncer"), ("--database=mariadb", "mariadb-install-db")]
+    ("options", "program"),
+    [("--pooler --skew --schedulers=200", "pgbouncer"), ("--database=mariadb", "mariadb-install-db")],
 )
 def test_every_kind_of_fault_breaks_no_promise(options, program):
     need_program(program, f"/usr/sbin/{program}")
@@ -38,8 +39,7 @@ def test_every_kind_of_fault_breaks_no_promise(options, program):
     assert len(report["faults"]) == 12 and report["slots"] >= 600 and report["lost attempts"]
 
 
-@pytest.mark.parametrize(
-    ("defence", "promise"), [("key", "every slot has one record"), ("fence", "every finish is its own attempt's")]
-)
-def test_it_fails_when_a_defence_is_removed(defence, promise):
-    assert promise in chaos(f"--seconds=6 --faults=2 --sabotage={defence}")["violations"]
+def test_it_fails_without_the_unique_key_and_the_fenced_finish():
+    broken = chaos("--seconds=4 --faults=2 --sabotage key fence")["violations"]
+    assert "2 records" in broken["every slot has one record"]["first"][0]
+    assert "every finish is its own attempt's" in broken

@@ -93,7 +93,8 @@ def test_a_backup_of_a_running_home_is_restored_and_carries_on(stack, tmp_path):
 
 def test_a_backup_that_does_not_fit_leaves_nothing(stack):
     site = stack()
-    site.command("setup")
+    site.home.mkdir()
+    site.sql("CREATE TABLE anything (id)")
     (site.home / "large").write_bytes(bytes(3 * 2**20))
     with private.small_disk(2) as disk:
         refused = site.command("backup", disk / "copy", check=False)

@@ -12,7 +12,7 @@ from schedulers.beat import firing
 from schedulers.lifecycle import admission, claims, finishing, hooks, statements
 from schedulers.lifecycle.records import Outcome, Wanted
 from schedulers.models import ConcurrencyLimit, Scheduler, SchedulerExecution
-from schedulers.operations import runs
+from schedulers.operations import runs, schedules
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -75,6 +75,15 @@ def test_a_worker_frozen_in_a_claim_loses_its_locks(sim, make, elsewhere, monkey
     wanted = Wanted("default", 1, "frozen", claims.new_token())
     with stalled(elsewhere, lambda: statements.succeed_and_claim((), wanted, sim.now), before="attempt = attempt"):
         assert eventually(sim.claim, 20).id == execution.pk
+
+
+def test_an_operation_whose_process_froze_does_not_stop_its_scheduler_for_good(sim, make, elsewhere, monkeypatch):
+    monkeypatch.setattr(database, "OPERATION_SECONDS", 1)
+    scheduler = make(schedule="0 8 * * *")
+    with stalled(elsewhere, lambda: schedules.pause(scheduler.pk), before="INSERT"):
+        sim.jump(30)
+        eventually(lambda: firing.fire_batch(sim.now), 20)
+    assert scheduler.executions.get().state == "pending"
 
 
 def test_the_limit_on_a_short_transaction_ends_with_it(elsewhere):

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 import redis
+from kombu import Connection
 
 from tests.support import servers
 from tests.support.servers import eventually, need_program
@@ -104,6 +105,8 @@ class Postgres(Server):
         # Only processes crash here, never the machine, so what was written is safe without fsync.
         settings = {"port": self.port, "unix_socket_directories": "", "listen_addresses": "127.0.0.1", "fsync": "off"}
         settings |= {"max_connections": 200, "dynamic_shared_memory_type": "mmap", "max_wal_size": "64MB"}
+        # Neither database is on UTC, so that whatever depends on the server's zone shows.
+        settings["timezone"] = "Asia/Tokyo"
         return [self.program("postgres"), "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
 
     def __exit__(self, *error):
@@ -132,7 +135,8 @@ class MariaDB(Server):
 
     def command(self):
         address = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
-        return [need_program("mariadbd", "/usr/sbin/mariadbd"), *self.options, *address, "--max-connections=200"]
+        settings = ["--max-connections=200", "--default-time-zone=+09:00"]
+        return [need_program("mariadbd", "/usr/sbin/mariadbd"), *self.options, *address, *settings]
 
 
 class Pooler(Server):
@@ -173,6 +177,40 @@ class Redis(Server):
     def empty(self):
         with closing(redis.Redis.from_url(self.url)) as client:
             client.flushall()
+
+
+class RabbitMQ(Server):
+    """It gives a consumer one second to acknowledge a message, where the default is half an hour."""
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}//"
+
+    def prepare(self):
+        (self.folder / "advanced.config").write_text(
+            "[{rabbit, [{consumer_timeout, 1000}, {channel_tick_interval, 500}]},"
+            " {kernel, [{inet_dist_use_interface, {127, 0, 0, 1}}]}]."
+        )
+
+    def command(self):
+        files = {"CONF_ENV_FILE": "none", "CONFIG_FILE": "none.conf", "ADVANCED_CONFIG_FILE": "advanced.config"}
+        files |= {"ENABLED_PLUGINS_FILE": "plugins", "MNESIA_BASE": "data", "LOG_BASE": "log"}
+        variables = {f"RABBITMQ_{name}": self.folder / path for name, path in files.items()} | {
+            "HOME": self.folder,
+            "RABBITMQ_NODENAME": "private@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": self.port,
+            "RABBITMQ_DIST_PORT": servers.free_port(),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": servers.free_port(),
+        }
+        # Erlang's name server is started here, or it would detach itself and outlive the test.
+        script = f"epmd & exec {need_program('/usr/lib/rabbitmq/bin/rabbitmq-server', 'rabbitmq-server')}"
+        return ["env", *(f"{name}={value}" for name, value in variables.items()), "sh", "-c", script]
+
+    def greet(self):
+        with Connection(self.url) as connection:
+            connection.ensure_connection(max_retries=0)
 
 
 DATABASES = {"postgres": Postgres, "mariadb": MariaDB}

@@ -1,0 +1,43 @@
+"""A keeper with real runners, to which things happen at exact moments."""
+
+import psutil
+import pytest
+from django.db import DataError
+
+from schedulers.lifecycle import finishing
+from schedulers.models import Process, Worker
+from schedulers.operations import runs, schedules
+from tests.support.servers import eventually
+from workers.runtime import keeper
+from workers.runtime.station import Station
+
+
+@pytest.fixture
+def station(transactional_db, monkeypatch):
+    monkeypatch.setattr(keeper, "SLICE_SECONDS", 600)
+    opened = Station(Process.Role.WORKER)
+    yield opened
+    opened.close()
+
+
+def test_neither_a_runner_that_died_between_jobs_nor_a_refused_finish_strands_a_run(station, monkeypatch):
+    worker = Worker.objects.create(name="noop", handler="noop")
+    scheduler = schedules.create({"worker_id": worker.pk, "overlap": "allow", "max_retries": 0})
+    first, second, third = runs.run_many(scheduler.pk, [{}] * 3)
+    serving, finish = keeper.Keeper(station, "default"), finishing.finish
+
+    def eventful_finish(outcomes, *rest):
+        ended = [outcome.claim.id for outcome in outcomes]
+        if ended == [first.pk]:
+            # As in a database outage that outlasts the lease.
+            serving.runner.process.kill()
+            eventually(lambda: not psutil.pid_exists(serving.runner.process.pid) and serving.runner.control.poll())
+        if ended == [third.pk]:
+            raise DataError("refused")
+        return finish(outcomes, *rest)
+
+    monkeypatch.setattr(finishing, "finish", eventful_finish)
+    with pytest.raises(DataError):
+        serving.drain()
+    assert runs.get(second.pk).state == "succeeded"
+    assert "could not record how the job ended" in eventually(lambda: runs.get(third.pk).failed_reason)

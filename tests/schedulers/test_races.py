@@ -1,0 +1,124 @@
+"""Beats, editors and Celery workers at the same rows at the same time, each on a connection of its own."""
+
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import pytest
+from celery import current_app
+from django.db import connection, connections
+
+from schedulers import database
+from schedulers.beat import firing
+from schedulers.lifecycle import claims, finishing
+from schedulers.lifecycle.records import Outcome, Wanted
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.operations import runs, schedules
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+EIGHT = datetime(2030, 1, 7, 8, tzinfo=UTC)
+
+
+def together(*tasks):
+    """Each is a list of steps. A step that loses a deadlock is tried again, as it would be."""
+    start = threading.Barrier(len(tasks))
+
+    def run(steps):
+        start.wait()
+        try:
+            for step in steps:
+                while True:
+                    with suppress(*database.TRANSIENT):
+                        step()
+                        break
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        list(pool.map(run, tasks))
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_beat_killed_at_any_statement_around_a_one_time_date_leaves_one_execution(sim, make):
+    for last_statement in itertools.count():
+        scheduler = make(date_time=datetime.fromtimestamp(sim.now.timestamp() + 1, UTC))
+        sim.jump(1)
+        statements = itertools.count()
+
+        def dying(execute, *arguments, statements=statements, last=last_statement):
+            if next(statements) == last:
+                raise Killed
+            return execute(*arguments)
+
+        with suppress(Killed), connection.execute_wrapper(dying):
+            firing.Firing().tick(sim.now)
+        database.reconnect()
+        sim.advance(5)
+        assert [execution.state for execution in scheduler.executions.all()] == ["succeeded"]
+        assert not Scheduler.objects.get(pk=scheduler.pk).status
+        if next(statements) <= last_statement:
+            break
+    assert last_statement > 5
+
+
+def test_jobs_that_finish_just_as_their_leases_expire_are_never_both_succeeded_and_retried(sim, make):
+    runs.run_many(make(overlap="allow").pk, [{}] * 60)
+    held = [claims.claim(Wanted("default", 1, "expired", claims.new_token()), sim.now)[0] for _ in range(60)]
+    at = sim.now.timestamp()
+    finishes = [lambda claim=claim: finishing.finish([Outcome(claim, at, at, "1")], sim.now) for claim in held]
+    finishes[0]()
+    together(finishes[1:30], finishes[30:59], [*finishes[1:3], lambda: finishing.reap(sim.now)])
+    finishes[-1]()
+
+    found = SchedulerExecution.objects.values_list("state", "result", "retry_count", "past_attempts__ending")
+    assert set(found) == {("succeeded", 1, 0, None), ("retrying", None, 1, "lost")}
+
+
+def test_saving_and_deleting_others_at_the_due_time_costs_none_of_ten_thousand_its_run(sim, make):
+    edited = [make(schedule="0 8 * * *") for _ in range(20)]
+    row = Scheduler.objects.values("worker_id", "schedule", "next_run_at", "planned_after", "created_at")[0]
+    database.insert_rows(Scheduler, [row | {"app": "bystander"}] * 10_000)
+    sim.tick()
+    sim.jump(30)
+
+    def beat():
+        while firing.fire_batch(sim.now):
+            pass
+
+    saves = [lambda s=s: schedules.update(s.pk, {"description": "saved"}) for s in edited[:10]]
+    deletes = [lambda s=s: schedules.delete(s.pk) for s in edited[10:]]
+    together([beat], [beat], saves, deletes, [lambda: make(schedule="0 9 * * *")] * 5)
+    beat()
+
+    staying = Scheduler.objects.filter(schedule="0 8 * * *")
+    made = SchedulerExecution.objects.filter(state="pending", scheduled_for=EIGHT, executed_at=EIGHT)
+    assert sorted(made.values_list("scheduler_id", flat=True)) == sorted(staying.values_list("pk", flat=True))
+    assert made.count() == 10_010 == SchedulerExecution.objects.exclude(state="cancelled").count()
+
+
+def test_only_the_schedulers_zone_matters(sim, make, settings, monkeypatch, request):
+    request.addfinalizer(database.reconnect)
+    # Django moves the process's own zone with its setting, and puts both back afterwards.
+    settings.TIME_ZONE = "America/Los_Angeles"
+    monkeypatch.setitem(current_app.conf, "timezone", "Australia/Sydney")
+    with monkeypatch.context() as host:
+        host.setenv("TZ", "Asia/Kathmandu")
+        time.tzset()
+    if connection.vendor == "mysql":
+        database.query("SET time_zone = '-03:30'")
+    elif connection.vendor == "postgresql":
+        monkeypatch.setenv("PGTZ", "Africa/Nairobi")
+        database.reconnect()
+
+    scheduler = make(schedule="0 17 * * *", timezone="Asia/Tokyo")
+    sim.advance(86400)
+    execution = scheduler.executions.get()
+    assert (execution.execution_key, execution.state) == ("cron-2030-1-7-8-0", "succeeded")
+    assert execution.scheduled_for == execution.executed_at == execution.finished_at == EIGHT
