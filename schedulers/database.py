@@ -32,6 +32,8 @@ HOPELESS_SQLITE = {"SQLITE_ERROR"}
 
 # A process frozen inside a transaction loses its connection, and so its locks, after this long.
 FROZEN_SECONDS = 10
+# The same for an operation, which may work on thousands of items between two statements.
+OPERATION_SECONDS = 60
 
 Row = Mapping[str, Any]
 
@@ -132,23 +134,31 @@ def may_pass(error: BaseException) -> bool:
 
 
 @contextmanager
-def short_transaction(*, savepoint: bool = True) -> Iterator[None]:
+def short_transaction(*, savepoint: bool = True, seconds: int | None = None) -> Iterator[None]:
     """A transaction that holds locks which other processes need, and so must not outlast a frozen owner."""
     # Somebody else's transaction is theirs to bound. The second limit is for an owner that stops reading a result.
     vendor = None if connection.in_atomic_block else connection.vendor
+    seconds = seconds or FROZEN_SECONDS
     try:
         with transaction.atomic(savepoint=savepoint):
             if vendor == "postgresql":
-                limit = f"'{FROZEN_SECONDS}s'"
+                limit = f"'{seconds}s'"
                 query(f"SET LOCAL idle_in_transaction_session_timeout = {limit}; SET LOCAL tcp_user_timeout = {limit}")
             elif vendor == "mysql":
-                query(f"SET wait_timeout = {FROZEN_SECONDS}, net_write_timeout = {FROZEN_SECONDS}")
+                query(f"SET wait_timeout = {seconds}, net_write_timeout = {seconds}")
                 transaction.on_commit(_lift_limits)
             yield
     except BaseException:
         if vendor == "mysql":
             _lift_limits()
         raise
+
+
+@contextmanager
+def operation() -> Iterator[None]:
+    """The transaction of one request. Unbounded, a web host that vanished would stop its schedulers for hours."""
+    with short_transaction(seconds=OPERATION_SECONDS):
+        yield
 
 
 def _lift_limits() -> None:

@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
-from django.db import transaction
 from pydantic import Field
 
-from schedulers import clock, limits, params, planning, retention
+from schedulers import clock, database, limits, params, planning, retention
 from schedulers.errors import Conflict, invalid
 from schedulers.lifecycle import creation
 from schedulers.lifecycle.creation import Cause, NewRun
@@ -71,7 +70,7 @@ def backfill(reference: schedules.Reference, request: Mapping[str, Any], *, by: 
             f"History up to {pruned:%Y-%m-%d %H:%M} UTC has been pruned, so {unknown:,} of these slots may already "
             "have run. Use confirm to run them all the same."
         )
-    with transaction.atomic():
+    with database.operation():
         for first in range(0, len(keys), BATCH):
             batch = result.slots[first : first + BATCH]
             creation.create([_run(scheduler, plan, slot, keys[slot], now) for slot in batch], now)

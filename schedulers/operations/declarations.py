@@ -6,10 +6,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from schedulers import handlers, limits
+from schedulers import database, handlers, limits
 from schedulers.errors import Conflict, NotFound, invalid
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import definitions, parsing, schedules
@@ -34,7 +33,7 @@ def declare(name: str, fields: Mapping[str, Any]) -> Scheduler:
     return _again_if_beaten(store)
 
 
-@transaction.atomic
+@database.operation()
 def change(reference: schedules.Reference, fields: Mapping[str, Any]) -> Scheduler:
     return schedules.update(reference, _values(fields))
 
@@ -112,12 +111,12 @@ def _again_if_beaten(store: Callable[[], Scheduler]) -> Scheduler:
     """Processes that start together all find a name free, and all but one then find it taken."""
     for _ in range(2):
         try:
-            with transaction.atomic():
+            with database.operation():
                 return store()
         except Conflict:
             pass
         except ValidationError as error:
             if "name" not in error.message_dict:
                 raise
-    with transaction.atomic():
+    with database.operation():
         return store()

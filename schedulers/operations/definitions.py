@@ -2,9 +2,9 @@
 
 from typing import Any, TypeVar
 
-from django.db import IntegrityError, models, transaction
+from django.db import IntegrityError, models
 
-from schedulers import kinds
+from schedulers import database, kinds
 from schedulers.errors import Conflict
 from schedulers.models import Target
 from schedulers.operations import audit
@@ -30,7 +30,7 @@ def save(definition: M, *, by: Actor = PYTHON) -> M:
     check(definition)
     stored = type(definition)._default_manager.filter(pk=definition.pk).first() if definition.pk else None
     try:
-        with transaction.atomic():
+        with database.operation():
             definition.save()
             after = values_of(definition)
             change = (
@@ -42,7 +42,7 @@ def save(definition: M, *, by: Actor = PYTHON) -> M:
     return definition
 
 
-@transaction.atomic
+@database.operation()
 def delete(definition: models.Model, *, by: Actor = PYTHON) -> None:
     audit.record(by, "delete", str(definition._meta.verbose_name), [(definition.pk, values_of(definition), None)])
     try:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError
 from pydantic import Field
 
 from schedulers import clock, database, params
@@ -64,7 +64,7 @@ def _store(requests: list[EventFields], by: Actor, depth: int) -> list[Event]:
     for event in events:
         event.identity = event.idempotency_key and topics.digest(event.name, event.idempotency_key)
     # The savepoint keeps a caller's own transaction usable after a clash.
-    with transaction.atomic() if connection.in_atomic_block else database.short_transaction():
+    with database.operation():
         known = {e.identity: e for e in Event.objects.filter(identity__in={e.identity for e in events if e.identity})}
         firsts = [known.setdefault(event.identity, event) if event.identity else event for event in events]
         new = [event for first, event in zip(firsts, events, strict=True) if first is event]

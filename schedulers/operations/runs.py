@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 
-from schedulers import clock, kinds, params
+from schedulers import clock, database, kinds, params
 from schedulers.errors import Conflict, NotFound
 from schedulers.lifecycle import control, creation
 from schedulers.models import Scheduler, SchedulerExecution
@@ -57,7 +56,7 @@ def run_many(
     for index, request in enumerate(requests):
         with parsing.item(index), parsing.timing_errors():
             runs.append(_manual_run(scheduler, parsing.parse(RunFields, request), now, literal))
-    with transaction.atomic():
+    with database.operation():
         creation.create(runs, now)
         made = {
             execution.execution_key: execution
@@ -98,7 +97,7 @@ def cancel(execution_id: int | str, *, by: Actor = PYTHON) -> SchedulerExecution
     return get(execution_id)
 
 
-@transaction.atomic
+@database.operation()
 def cancel_many(chosen: Executions, *, by: Actor = PYTHON) -> int:
     return _recorded(by, "cancel", control.cancel(chosen, f"Cancelled by {by}.", clock.now()))
 
@@ -114,7 +113,7 @@ def retry(
     return get(execution_id)
 
 
-@transaction.atomic
+@database.operation()
 def retry_many(chosen: Executions, corrections: dict[str, Any] | None = None, *, by: Actor = PYTHON) -> int:
     """Retry the failed ones with their own params, whose top-level keys `corrections` replace.
 
@@ -143,7 +142,7 @@ def dismiss(execution_id: int | str, *, by: Actor = PYTHON) -> SchedulerExecutio
     return get(execution_id)
 
 
-@transaction.atomic
+@database.operation()
 def dismiss_many(chosen: Executions, *, by: Actor = PYTHON) -> int:
     return _recorded(by, "dismiss", control.dismiss(chosen, clock.now()))
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
 from schedulers import adoption, clock, database, planning, signals
 from schedulers.errors import Conflict, NotFound
@@ -130,7 +130,7 @@ def delete(reference: Reference, *, by: Actor = PYTHON) -> None:
 @contextmanager
 def _storing() -> Iterator[None]:
     try:
-        with transaction.atomic():
+        with database.operation():
             yield
     except IntegrityError as error:
         raise Conflict("The name is taken, or something that the scheduler refers to was just deleted.") from error

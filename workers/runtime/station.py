@@ -36,7 +36,8 @@ class Station(Loop):
             self.presence.tick(clock.now())
         self._heartbeat = LoopThread(self)
         self._heartbeat.start()
-        LoopThread(self.strays).start()
+        self._searching = LoopThread(self.strays)
+        self._searching.start()
         atexit.register(self.close)
 
     def tick(self, now: datetime) -> None:
@@ -61,6 +62,7 @@ class Station(Loop):
         if os.getpid() != self.pid or not self._heartbeat.is_alive():
             return
         self.closing = True
+        self._searching.stop()
         self._heartbeat.stop()
         self._heartbeat.join(2)
         self.runners.close()
