@@ -48,12 +48,13 @@ class SalesReport(ReportController, abstract=True):
             [order for order in sales.between(*bounds) if order["region"] in asked.regions]
             for bounds in ((start, end), (start - days * DAY, start - DAY))
         )
-        regions = Table(["Region", *AMOUNTS], _ranked(orders, lambda o: sales.REGIONS[o["region"]]), "By region")
+        ranking = _ranked(orders, lambda order: sales.REGIONS[order["region"]])
+        regions = Table(["Region", *AMOUNTS], ranking, "By region")
         if not orders:
             return Document([regions], period=span(start, end))
 
         products = _ranked(orders, lambda order: order["product"])
-        leader = next(iter(regions.rows))
+        leader = ranking[0]
         summary = f"{leader[0]} led with {leader[4]:.0%} of revenue. The top product was the {products[0][0].lower()}."
         if asked.include_forecast:
             summary += f" At this pace, the next 30 days would bring ${_revenue(orders) / days * 30:,.0f}."

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from workers.delivery.kind import failing_for_good
 from workers.delivery.message import Message
 from workers.jobs.job import Job
 from workers.models import Edition
-from workers.reports import building, options
+from workers.reports import building, options, scratch
 from workers.reports.content import Content
 from workers.reports.options import ReportOptions
 
@@ -29,15 +28,16 @@ def run(report: Report, job: Job[Any]) -> dict[str, Any] | None:
         job.log.info("Sending the files that an earlier attempt built.")
     else:
         zone = Scheduler.objects.filter(pk=job.scheduler_id).values_list("timezone", flat=True).first() or TIMEZONE()
-        with tempfile.TemporaryDirectory(prefix="onbeat-report-") as folder:
-            content = building.build(report, job, chosen, zones.zone(zone), Path(folder))
+        with scratch.folder() as folder:
+            content = building.build(report, job, chosen, zones.zone(zone), folder)
             if content is None:
                 job.log.info("The controller has nothing to deliver.")
                 return None
             if content.empty and chosen.delivery.only_with_rows:
                 job.log.info("Not sent: there are no rows, and only_with_rows is set.")
                 return {"rows": 0, "files": [], "sent": 0}
-            edition = _store(content, job, chosen, fingerprint, Path(folder))
+            edition = _store(content, job, chosen, fingerprint, folder)
+    assert edition.content
     counts = Dispatch(job, chosen, Message(**edition.content["message"]), edition).run()
     return {"rows": edition.content["rows"], "files": edition.content["files"], **counts}
 
@@ -53,7 +53,7 @@ def _built_before(job: Job[Any], fingerprint: str) -> Edition | None:
     editions = Edition.objects.filter(execution_id=job.id)
     editions.filter(content__isnull=True).delete()
     edition = editions.filter(fingerprint=fingerprint).last()
-    if edition is None:
+    if edition is None or edition.content is None:
         return None
     kept = [file.name for file in edition.files.all() if files.storage().exists(file.path)]
     return edition if kept == edition.content["files"] else None

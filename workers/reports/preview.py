@@ -1,8 +1,6 @@
 """Building a report to look at. Nothing is stored or sent."""
 
-import tempfile
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +17,7 @@ from schedulers.timing import zones
 from workers.delivery import files, mail
 from workers.delivery.options import FORMAT_NAMES
 from workers.jobs.job import Cancellation, Job, JobFailed, PermanentError
-from workers.reports import building, options
+from workers.reports import building, options, scratch
 from workers.reports.content import Content
 from workers.reports.options import ReportOptions
 
@@ -49,7 +47,7 @@ class Unheard:
     def note_progress(self, progress: dict[str, Any]) -> None: ...
 
 
-def render(report: Report, request: Mapping[str, Any], *, by: Actor = PYTHON) -> HttpResponseBase:
+def render(report: Report, request: Any, *, by: Actor = PYTHON) -> HttpResponseBase:
     """`request` has the fields of `PreviewFields`. Several files come as a zip, and nothing to deliver as 204."""
     asked = parsing.parse(PreviewFields, request)
     if asked.scheduler_id:
@@ -66,10 +64,10 @@ def render(report: Report, request: Mapping[str, Any], *, by: Actor = PYTHON) ->
     job = Job[Any](claim, Cancellation(), Unheard())
     chosen = options.read(report, job.params)
     audit.record(by, "preview", "report", [(report.pk, None, dict(request))])
-    with tempfile.TemporaryDirectory(prefix="onbeat-preview-") as folder:
+    with scratch.folder() as folder:
         try:
-            content = building.build(report, job, chosen, zone, Path(folder), previewing=True)
-            return _response(content, chosen, asked.format or chosen.file.format[0], Path(folder))
+            content = building.build(report, job, chosen, zone, folder, previewing=True)
+            return _response(content, chosen, asked.format or chosen.file.format[0], folder)
         except (JobFailed, PermanentError) as error:
             raise Conflict(f"{report} could not be built. {error}") from None
         except Exception as error:

@@ -1,9 +1,11 @@
 """Running a report's SQL on its data source: read-only, within a time limit, and streaming."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from datetime import date, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ DRIVERS = {"sqlite": ("sqlite3", ""), "postgresql": ("psycopg", "postgres"), "my
 SQLITE_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 # The first time that a connection uses a table-valued function such as json_each, SQLite asks to update this.
 SQLITE_CATALOGUE = "sqlite_master"
+SQLITE_DATE = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 # Out of reach, gone away, too many connections, a lock wait and a deadlock.
 MYSQL_TEMPORARY = {2003, 2006, 2013, 1040, 1205, 1213}
 
@@ -91,7 +94,17 @@ def _sqlite(driver: Any, address: dict[str, Any], deadline: Deadline) -> Iterato
     with closing(driver.connect(location, uri=True, timeout=min(deadline.left, CONNECT_SECONDS))) as connection:
         connection.set_authorizer(authorise)
         connection.set_progress_handler(lambda: deadline.left <= 0, 10_000)
+        connection.text_factory = _text_or_date
         yield connection.cursor(), lambda: None
+
+
+def _text_or_date(stored: bytes) -> str | date:
+    """SQLite has no date type, and keeps dates as text of this form."""
+    text = stored.decode(errors="replace")
+    if found := SQLITE_DATE.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text) if found[1] else date.fromisoformat(text)
+    return text
 
 
 @contextmanager

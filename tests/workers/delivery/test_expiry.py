@@ -49,6 +49,7 @@ def test_files_are_stored_read_and_removed_on_s3(sim, send, smtp, settings, tmp_
         path = ReportFile.objects.get().path
         assert [item.key for item in files.storage().bucket.objects.all()] == [f"out/{path}"]
         assert b"North,12" in attachments(smtp.messages[0])["sales-2030-01-07.csv"]
+        assert files.storage().exists(path)
         execution.delete()
         Expiry().tick(sim.now)
         assert not files.storage().exists(path)

@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -15,7 +17,7 @@ from schedulers.operations import definitions
 from tests.support.mail import attachments
 from tests.support.stack import ROOT
 from workers import Chart, Document, Figure, ReportController, Table
-from workers.reports import content, names, sheets, values
+from workers.reports import content, names, scratch, sheets, values
 from workers.reports.document import Style
 from workers.reports.formats import csv
 
@@ -124,6 +126,18 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
             tracemalloc.stop()
 
     assert peak(5000) < 1.5 * peak(500)
+
+
+def test_the_folder_of_a_killed_job_is_removed_and_that_of_a_slow_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with scratch.folder() as slow:
+        killed = tmp_path / f"{scratch.PREFIX}killed"
+        killed.mkdir()
+        for old in (slow, killed):
+            os.utime(old, (0, 0))
+        with scratch.folder():
+            assert (slow.exists(), killed.exists()) == (True, False)
+    assert not list(tmp_path.iterdir())
 
 
 def test_rendering_libraries_are_not_loaded_until_used():

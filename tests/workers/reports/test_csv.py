@@ -34,8 +34,8 @@ def test_values_are_written_as_a_spreadsheet_reads_them_in_the_schedulers_zone(s
 def test_each_table_is_a_file_and_figures_alone_make_one(send, smtp):
     send(Document([Table(["a"], [[1]], "By region"), Table(["b"], [{"b": 2}], "By region")]), file={"filename": "s"})
     assert {name: rows(data) for name, data in attachments(smtp.messages[0]).items()} == {
-        "s-by-region.csv": [["a"], ["1"]],
-        "s-by-region (2).csv": [["b"], ["2"]],
+        "s.csv": [["a"], ["1"]],
+        "s-by-region.csv": [["b"], ["2"]],
     }
     send(Document([Figure("Orders", 1200)]))
     assert [rows(data) for data in attachments(smtp.messages[1]).values()] == [[["Name", "Value"], ["Orders", "1200"]]]

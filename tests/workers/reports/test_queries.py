@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from datetime import date, datetime
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -85,6 +86,11 @@ def test_a_source_out_of_reach_is_retried_and_its_password_not_shown(scheme):
         rows(f"{scheme}://reader:dummy-password@127.0.0.1:{servers.free_port()}/sales", "SELECT 1")
     assert not failure.value.permanent
     assert "dummy-password" not in str(failure.value)
+
+
+def test_sqlites_dates_are_dates(file_source):
+    found = rows(file_source.url, "SELECT date('2030-01-02'), datetime('2030-01-02 08:00'), '2030-13-45'")
+    assert found == [(date(2030, 1, 2), datetime(2030, 1, 2, 8), "2030-13-45")]
 
 
 def test_sqlites_table_functions_work(file_source):

@@ -12,10 +12,10 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write(content: Content, folder: Path) -> Iterator[tuple[str, Path]]:
-    """A file for each table. A document with none gives its figures and text."""
+    """A file for each table, the first under the plain name. A document with none gives its figures and text."""
     sheets = content.all(Sheet)
     for number, sheet in enumerate(sheets, 1):
-        suffix = (sheet.title or str(number)) if len(sheets) > 1 else ""
+        suffix = (sheet.title or str(number)) if number > 1 else ""
         yield suffix, _file(folder / f"{number}.csv", sheet.names, sheet)
     if not sheets:
         rows = [(f.label, f.value) for f in content.all(Figure)] + [(t.title, t.text) for t in content.all(Text)]

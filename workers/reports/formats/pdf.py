@@ -54,9 +54,9 @@ def write(content: Content, folder: Path) -> Iterator[tuple[str, Path]]:
     try:
         # As data, users' text is never read as markup. PDF/A refuses a character that no font has.
         typst.compile(
-            TEMPLATE,
-            path,
-            font_paths=[*FONT_FOLDERS()],
+            str(TEMPLATE),
+            str(path),
+            font_paths=[str(fonts) for fonts in FONT_FOLDERS()],
             sys_inputs={"report": json.dumps(data, ensure_ascii=False)},
             pdf_standards="a-2b",
             pdf_tags=False,

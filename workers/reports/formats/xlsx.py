@@ -28,6 +28,8 @@ FIRST_DAY = date(1900, 3, 1)
 TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
 ACCENT = COLOURS[0]
 HEADER = {"bold": True, "font_color": "white", "bg_color": ACCENT, "valign": "vcenter"}
+# Numbers line up with their header, which stands clear of its filter button.
+RIGHT = {"align": "right", "indent": 2}
 CHART_ROWS = 17
 WIDEST = 60
 
@@ -61,7 +63,8 @@ class Book:
     def fill(self) -> None:
         """A bare table is the first sheet, even with a chart, for the programs that read it."""
         content, sheets = self.content, self.content.all(Sheet)
-        summary = self.add("Summary") if content.all(Figure) or content.all(Text) or not sheets else None
+        headlines = any(isinstance(part, Figure | Text) for part in content.parts)
+        summary = self.add("Summary") if headlines or not sheets else None
         for number, sheet in enumerate(sheets, 1):
             self.table(sheet, sheet.title or (content.title if len(sheets) == 1 else f"Table {number}"))
         if summary or content.all(Chart):
@@ -104,7 +107,7 @@ class Book:
     def table(self, sheet: Sheet, title: str) -> None:
         if len(sheet.columns) > COLUMNS:
             raise JobFailed(f"An Excel sheet holds at most {COLUMNS:,} columns; use CSV.", permanent=True)
-        numbers = [self.look(num_format=number_format(column.style)) for column in sheet.columns]
+        numbers = [self.look(num_format=number_format(column.style), **RIGHT) for column in sheet.columns]
         rows, put = iter(sheet), self.put
         for start in range(0, sheet.count or 1, SHEET_ROWS):
             count = min(SHEET_ROWS, sheet.count - start)
@@ -120,10 +123,9 @@ class Book:
         page = self.add(title)
         page.set_row(0, 22)
         for index, column in enumerate(sheet.columns):
-            # The header leaves room for its filter button.
-            width = max(text_width(column.widest) * 1.9 + 2, text_width(column.name) * 2 + 5)
+            width = max(text_width(column.widest) * 1.9 + (5 if column.numeric else 2), text_width(column.name) * 2 + 5)
             page.set_column(index, index, min(width, WIDEST))
-            side = {"align": "right", "indent": 2} if column.numeric else {}
+            side = RIGHT if column.numeric else {}
             self.put(page, 0, index, column.name, text=self.look(**HEADER, **side))
         page.freeze_panes(1, 0)
         page.repeat_rows(0)
@@ -132,7 +134,9 @@ class Book:
 
     def totals(self, page: Any, sheet: Sheet, count: int) -> None:
         for index, (column, total) in enumerate(zip(sheet.columns, sheet.totals, strict=False)):
-            look = self.look(bold=True, top=1, num_format=number_format(column.style))
+            look = self.look(
+                bold=True, top=1, num_format=number_format(column.style), **(RIGHT if column.numeric else {})
+            )
             if total is None:
                 page.write_blank(count + 1, index, None, look)
             elif isinstance(total, Decimal) and count == sheet.count and _kept_exactly(total):
@@ -220,5 +224,5 @@ class Book:
 
 
 def _kept_exactly(number: values.Number) -> bool:
-    size = abs(number)
+    size = max(number, -number)
     return size < EXACT_CENTS or isinstance(number, float) or (size < EXACT_WHOLE and number == int(number))
