@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ONBEAT_HOME ?= $(CURDIR)/.onbeat
 
-.PHONY: up demo test chaos lint constraints
+.PHONY: up demo test chaos bench lint constraints
 
 # Options go in ARGS, as in: make up ARGS="--port 8000"
 up: $(VENV)/.installed
@@ -17,6 +17,14 @@ test: $(VENV)/.installed-dev
 
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.installed-dev .venv-peers/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv-peers/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	@touch $@
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -72,3 +72,11 @@ def not_due(worker_id: int, count: int) -> None:
         f'INSERT INTO "Scheduler" ({columns}) SELECT {columns} FROM "Scheduler", generate_series(2, {count})'
     )
     database.query('VACUUM ANALYZE "Scheduler"')
+
+
+def prune_everything() -> None:
+    from schedulers.beat.pruning import Pruner
+
+    pruner, later = Pruner(), datetime(2100, 1, 1, tzinfo=UTC)
+    while pruner.tick(later) is not None:
+        pass

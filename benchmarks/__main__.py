@@ -1,0 +1,78 @@
+"""`make bench`: onbeat and its peers in interleaved rounds on the same PostgreSQL and Redis."""
+
+import argparse
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import chart, core, rivals, service, wide
+from benchmarks.lab import Figures
+
+#: For each kind of work, its contenders. Ratios are those of the first to each other.
+CONTESTS: dict[str, dict[str, Callable[[], Figures]]] = {
+    "burst": {
+        "onbeat": core.burst,
+        "APScheduler": rivals.apscheduler_burst,
+        "DBOS": rivals.dbos_burst,
+        "RedBeat": rivals.redbeat_burst,
+    },
+    "drain": {
+        "onbeat": core.drain,
+        "PgQueuer, default batch of 10": partial(rivals.pgqueuer_drain, batch=10),
+        "PgQueuer, batch of 500": partial(rivals.pgqueuer_drain, batch=500),
+    },
+    "single": {"onbeat, max_retries 0": partial(core.drain, 15_000, max_retries=0), "DBOS": rivals.dbos_drain},
+    "scale": {"10,000 alike": core.burst, "100,000 varied": partial(core.burst, 100_000, varied=True)},
+    "crowded": {
+        "empty table": core.drain,
+        "5 million rows of history": partial(core.drain, beside="history"),
+        "100,000 runs waiting": partial(core.drain, beside="waiting"),
+    },
+    "databases": {name: partial(core.drain, 30_000, database=name) for name in ("postgres", "mariadb", "sqlite")},
+    "latency": {"onbeat": service.latency},
+    "idle": {"onbeat": service.idle_beat},
+    "up": {"onbeat": service.start_up},
+    "wide": {
+        f"{database}, {size:,}": partial(wide.tour, database, size)
+        for database in ("postgres", "mariadb", "sqlite")
+        for size in (1000, 10_000)
+    },
+}
+
+
+def measure(contenders: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, dict[str, list[float]]]:
+    """Each figure's values, by contender."""
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            for figure, value in contender().items():
+                found[figure][name].append(value)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("contests", nargs="*", metavar="CONTEST", help=f"Of {', '.join(CONTESTS)}; all by default.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="Draw the comparisons with peers in this SVG file.")
+    asked = parser.parse_args()
+    if unknown := set(asked.contests) - CONTESTS.keys():
+        parser.error(f"there is no contest named {unknown.pop()}")
+
+    medians = {}
+    for contest in asked.contests or CONTESTS:
+        for figure, by_name in measure(CONTESTS[contest], asked.rounds).items():
+            medians[contest, figure] = {name: statistics.median(values) for name, values in by_name.items()}
+            first = next(iter(medians[contest, figure].values()))
+            print(f"{contest}: {figure}")
+            for name, median in medians[contest, figure].items():
+                lead = first / median if figure == "jobs_per_second" else median / first
+                spread = f"{min(by_name[name]):,.2f} to {max(by_name[name]):,.2f}"
+                print(f"  {name:32}{median:12,.2f}  x{lead:<7.2f}({spread})", flush=True)
+    if asked.chart:
+        asked.chart.write_text(chart.draw(medians))
+
+
+main()
