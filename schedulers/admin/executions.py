@@ -11,7 +11,7 @@ from schedulers import access, clock, limits
 from schedulers.admin import logs, timeline
 from schedulers.admin.fields import JSONArea
 from schedulers.admin.listing import Action, Filter, ListPages, Rows, number
-from schedulers.admin.pages import FORM, WRITE, Route, Trail, actor, posted
+from schedulers.admin.pages import FORM, WRITE, Route, Trail, actor, posted, refreshing
 from schedulers.admin.wording import counted
 from schedulers.models import TARGETS, Scheduler, SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
@@ -125,7 +125,7 @@ class ExecutionPages(ListPages):
             "Retry with corrected params",
             Corrections(request.POST if "post" in request.POST else None),
             retry,
-            "corrections",
+            template="corrections",
             example=example,
             carried=[
                 (name, v)
@@ -172,7 +172,7 @@ class ExecutionPages(ListPages):
             traceback=next((attempt for attempt in reversed(attempts) if attempt["traceback"]), None),
             steps=timeline.spans(list(execution.steps.values(*STEP_COLUMNS)[:STEPS_SHOWN]), clock.now(), "state"),
             inputs=[(arrivals.summary(cause), cause.get("execution_id")) for cause in execution.inputs or ()],
-            log=logs.tail(execution),
+            log=None if refreshing(request) else logs.tail(execution),
             audit_url=self.audit_url(request, execution),
             refresh=0 if execution.finished else 1.5,
             **self.about(request, execution),
@@ -222,7 +222,7 @@ class ExecutionPages(ListPages):
     def _target(self, request: HttpRequest, execution: SchedulerExecution) -> tuple[Any, str] | None:
         model = TARGETS.get(execution.kind)
         target = model.objects.filter(pk=execution.target_id or 0).first() if model else None
-        return target and (target, self.url("change", target.pk, of=model))
+        return (target, self.url("change", target.pk, of=model)) if target else None
 
 
 def altered(typed: Any, shown: Any) -> Any:

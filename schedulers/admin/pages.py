@@ -7,9 +7,9 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import models
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme, urlencode
@@ -17,7 +17,7 @@ from django.utils.text import capfirst
 
 from schedulers import access
 from schedulers.admin.fields import connect_pickers, refusals
-from schedulers.errors import Conflict, sentence
+from schedulers.errors import Conflict, NotFound, sentence
 from schedulers.models import AuditEntry, Scheduler
 from schedulers.operations.audit import Actor
 
@@ -58,21 +58,30 @@ class Pages(admin.ModelAdmin):
         ]
 
     def _serve(self, route: Route, request: HttpRequest, **parts: Any) -> HttpResponse:
-        self.right(route.needs).require(request.user)
-        if request.method not in route.methods:
-            return HttpResponseNotAllowed(route.methods)
-        # The admin's widgets put a placeholder in place of an id, so the paths that they use cannot insist on digits.
-        if not str(parts.get("pk", 0)).isdecimal():
-            raise Http404
         try:
-            rows = [self.get_queryset(request).get(pk=parts.pop("pk"))] if "pk" in parts else []
+            self.right(route.needs).require(request.user)
+            if request.method not in route.methods:
+                return HttpResponseNotAllowed(route.methods)
+            rows = [self._row(request, str(parts.pop("pk")))] if "pk" in parts else []
             return getattr(self, f"{route.name}_page")(request, *rows, **parts)
-        except (Conflict, ObjectDoesNotExist, ValidationError) as error:
-            if request.method != "POST":
-                raise Http404(sentence(error)) from None
-            gone = isinstance(error, self.model.DoesNotExist)
-            self.message_user(request, "It has been deleted." if gone else sentence(error), messages.ERROR)
-            return HttpResponseRedirect(self.url("changelist")) if gone else self.back(request)
+        except PermissionDenied as error:
+            return self._refusal(request, 403, "Not allowed", error)
+        except (Conflict, NotFound, ValidationError) as error:
+            if request.method in READ:
+                return self._refusal(request, 404, "Not found", error)
+            self.message_user(request, sentence(error), messages.ERROR)
+            return self.back(request)
+
+    def _row(self, request: HttpRequest, key: str) -> Any:
+        # The admin's widgets put a placeholder in place of an id, so the paths that they use cannot insist on digits.
+        if not key.isdecimal() or (row := self.get_queryset(request).filter(pk=key).first()) is None:
+            raise NotFound(f"There is no {self.opts.verbose_name} {key[:20]}. It may have been deleted or pruned.")
+        return row
+
+    def _refusal(self, request: HttpRequest, status: int, title: str, error: Exception) -> HttpResponse:
+        response = self.render(request, "base", title, lead=sentence(error))
+        response.status_code = status
+        return response
 
     def right(self, needs: access.Right | access.Action) -> access.Right:
         return needs if isinstance(needs, access.Right) else access.to(needs, self.model)
@@ -91,7 +100,7 @@ class Pages(admin.ModelAdmin):
         return self.may(request, "add")
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.may(request, "delete") and self.right("change").held_by(request.user)
+        return self.may(request, "add") and self.right("change").held_by(request.user)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         # Django asks this of a user's tokens before it deletes the user.
@@ -122,7 +131,7 @@ class Pages(admin.ModelAdmin):
         shared = {**self.admin_site.each_context(request), "opts": self.opts, "title": str(title)}
         shared["may_operate"] = access.OPERATE.held_by(request.user)
         shared["may_edit"] = access.EDIT.held_by(request.user)
-        if "X-Onbeat-Refresh" in request.headers:
+        if refreshing(request):
             # A page that refreshes itself must not use up a message that is meant for another tab.
             shared["messages"] = ()
         if "form" in context:
@@ -136,14 +145,13 @@ class Pages(admin.ModelAdmin):
         title: str,
         form: forms.BaseForm,
         do: Callable[[dict[str, Any]], HttpResponse],
-        template: str = "ask",
         **context: Any,
     ) -> HttpResponse:
         """Show a form until it is valid and `do`, given its values, is not refused."""
         if form.is_valid():
             with refusals(form):
                 return do(form.cleaned_data)
-        return self.render(request, template, title, form=form, **context)
+        return self.render(request, context.pop("template", "ask"), title, form=form, **context)
 
     def done(self, request: HttpRequest, message: str, url: str = "") -> HttpResponse:
         self.message_user(request, message, messages.SUCCESS)
@@ -158,3 +166,8 @@ class Pages(admin.ModelAdmin):
 def posted(request: HttpRequest) -> Any:
     """What to bind a form to."""
     return request.POST if request.method == "POST" else None
+
+
+def refreshing(request: HttpRequest) -> bool:
+    """Whether a page is fetching itself again, for its live regions alone."""
+    return "X-Onbeat-Refresh" in request.headers

@@ -69,7 +69,7 @@ class TokenPages(ListPages):
 
     def get_queryset(self, request: HttpRequest) -> Rows:
         rows = ApiToken.objects.select_related("user")
-        return rows if access.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk)
+        return rows if access.SUPERUSER.held_by(request.user) else rows.filter(user_id=actor(request).user.pk)
 
     def token(self, token: ApiToken) -> str:
         return str(token)

@@ -27,12 +27,13 @@ def span(seconds: float | None, parts: int = 2) -> str:
         return f"{max(seconds, 0) * 1000:.0f} ms" if seconds else "0 s"
     if seconds < 10 and parts > 1:
         return f"{round(seconds, 1):g} s"
-    left, counted = round(seconds), []
+    left = round(seconds)
+    found: list[tuple[int, str]] = []
     for unit, size in UNITS:
         count, left = divmod(left, size)
-        if count or counted:
-            counted.append((count, unit))
-    return " ".join(f"{count} {unit}" for count, unit in counted[:parts] if count)
+        if count or found:
+            found.append((count, unit))
+    return " ".join(f"{count} {unit}" for count, unit in found[:parts] if count)
 
 
 def distance(moment: datetime, now: datetime) -> str:

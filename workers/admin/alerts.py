@@ -37,7 +37,8 @@ class RuleForm(DefinitionForm):
             only(f"event={' '.join(events)}", self.fields[name]).widget.attrs.pop("class", None)
         self.fields["deadline"].widget = forms.TextInput({"placeholder": "06:00"})
         named = self.instance.deliver_to
-        self.initial |= {
+        self.initial = {
+            **self.initial,
             "to_users": recipients.existing(get_user_model(), recipients.read(named, ["user_id"])),
             "to_groups": recipients.existing(Group, recipients.read(named, ["group_id"])),
             "to_addresses": recipients.listed(recipients.read(named, ["email"])),

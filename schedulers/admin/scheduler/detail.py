@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from schedulers import clock
@@ -10,7 +11,7 @@ from schedulers.admin import charts, logs, wording
 from schedulers.admin.executions import history_of
 from schedulers.admin.fields import LocalTime, refusals
 from schedulers.admin.listing import Page, number
-from schedulers.admin.pages import Pages, Route
+from schedulers.admin.pages import Pages, Route, refreshing
 from schedulers.admin.scheduler import graph, summary
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.operations import figures, preview, services, why
@@ -33,6 +34,8 @@ class DetailPages(Pages):
 
     def detail_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
         now = clock.now()
+        prefetch_related_objects([scheduler], *summary.RELATED)
+        kind, target = summary.target(scheduler)
         outcomes = figures.recent_outcomes([scheduler.pk], CHARTED)[scheduler.pk]
         history = history_of(SchedulerExecution.objects.defer("params", "inputs", "result"), scheduler.pk)
         return self.render(
@@ -45,7 +48,9 @@ class DetailPages(Pages):
             state=wording.badge(*summary.state(scheduler, outcomes, now)),
             resumable=not scheduler.status or (scheduler.paused_until or now) > now,
             schedule_words=summary.schedule(scheduler),
-            target_url=self.url("change", scheduler.target.pk, of=type(scheduler.target)),
+            kind=kind,
+            target=target,
+            target_url=target and self.url("change", target.pk, of=type(target)),
             stats=figures.scheduler_stats(scheduler),
             durations=self._durations(scheduler, outcomes),
             listed=Page(history, request.GET, HISTORY),
@@ -57,7 +62,7 @@ class DetailPages(Pages):
             if scheduler.problem or scheduler.unplanned
             else summary.overrun(scheduler, outcomes, preview.upcoming(scheduler, 6)),
             more_tools=self.more_tools(request, scheduler),
-            **self._service(scheduler),
+            **self._service(request, scheduler),
             **_why(request, scheduler),
         )
 
@@ -81,11 +86,11 @@ class DetailPages(Pages):
     def whole_log_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
         return logs.plain(services.log(scheduler)[0])
 
-    def _service(self, scheduler: Scheduler) -> dict[str, Any]:
+    def _service(self, request: HttpRequest, scheduler: Scheduler) -> dict[str, Any]:
         if not scheduler.stay_alive:
             return {}
         status = services.get(scheduler)
-        text, after = services.log(scheduler)
+        text, after = ("", 0) if refreshing(request) else services.log(scheduler)
         log = logs.Tail(text[-logs.SHOWN_BYTES :], after, len(text) > logs.SHOWN_BYTES)
         return {"service": status, "log": log, "service_state": wording.badge(*summary.service_state(status))}
 

@@ -152,7 +152,7 @@ def _edited_meanwhile(scheduler: Scheduler) -> str:
     edits = AuditEntry.objects.filter(subject_type="scheduler", subject_id=str(scheduler.pk))
     last = edits.filter(action__in=["update", "pause", "resume"]).order_by("-pk").first()
     latest = (
-        f" The last edit on record is by {last.actor}, on {wording.stamp(last.at)}: {', '.join(last.after)}."
+        f" The last edit on record is by {last.actor}, on {wording.stamp(last.at)}: {', '.join(last.after or ())}."
         if last
         else ""
     )

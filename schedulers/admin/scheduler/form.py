@@ -219,7 +219,7 @@ class SchedulerForm(Conditional, forms.Form):
     @property
     def places(self) -> dict[str, str]:
         """Where the form shows an error about each of these fields."""
-        starts = self.data.get("starts")
+        starts = self.data.get("starts", "")
         when = {"cron": "schedule", "hour": "minute", "once": "date_time"}.get(starts, "starts")
         date = "date_time" if starts == "once" else "also_at"
         return {"every": when, "schedule": when, "date_time": date, "stay_alive": "starts", "triggers": "starts"}

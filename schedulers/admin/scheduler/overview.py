@@ -80,7 +80,7 @@ class OverviewPages(ListPages):
         return rows.filter(**{name: number(value) or 0 if name in REFERENCES else value})
 
     def shown(self, rows: Rows) -> Rows:
-        return rows.defer("params", "planned_params").prefetch_related(*TARGETS, "calendar")
+        return rows.defer("params", "planned_params").prefetch_related(*summary.RELATED)
 
     def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
         now, executions_url = clock.now(), self.url("changelist", of=SchedulerExecution)
@@ -93,6 +93,7 @@ class OverviewPages(ListPages):
             row.always_on = status = statuses.get(row.pk)
             state = summary.service_state(status) if status else summary.state(row, outcomes[row.pk], now)
             row.state_badge = wording.badge(*state)
+            row.kind, row.runs = summary.target(row)
             row.schedule_words = summary.schedule(row)
             row.strip = summary.strip(outcomes[row.pk], row.zone_name, executions_url)
         return {}

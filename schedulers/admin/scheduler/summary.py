@@ -9,10 +9,12 @@ from statistics import median
 from django.utils.html import format_html, format_html_join
 
 from schedulers.admin import wording
-from schedulers.models import Scheduler, Watcher
+from schedulers.models import TARGETS, Scheduler, Target, Watcher
 from schedulers.operations import preview, services
 from schedulers.operations.figures import Outcome
 
+# Fetched ahead, a key that leads nowhere reads as None. Plain SQL can write one, as SQLite checks none unless asked.
+RELATED = (*TARGETS, "calendar")
 TRIGGERS = {"job": "a job", "process": "a step", "watcher": "a file", "event": "an event", "time": "a time"}
 OVERRUNS = {
     "skip": "Some of its slots will be skipped.",
@@ -40,6 +42,10 @@ def state(scheduler: Scheduler, outcomes: Sequence[Outcome], now: datetime) -> t
     )
 
 
+def target(scheduler: Scheduler) -> tuple[str, Target | None]:
+    return next((kind, getattr(scheduler, kind)) for kind in TARGETS if getattr(scheduler, f"{kind}_id") is not None)
+
+
 def last_verdict(outcomes: Sequence[Outcome]) -> str:
     return next((o.state for o in reversed(outcomes) if o.state in ("succeeded", "failed", "retrying")), "")
 
@@ -59,7 +65,7 @@ def watcher_state(watcher: Watcher) -> tuple[str, str]:
 def schedule(scheduler: Scheduler) -> str:
     if isinstance(scheduler.triggers, list) and scheduler.triggers:
         kinds = [
-            TRIGGERS.get(entry.get("type"), "a trigger") for entry in scheduler.triggers if isinstance(entry, dict)
+            TRIGGERS.get(str(entry.get("type")), "a trigger") for entry in scheduler.triggers if isinstance(entry, dict)
         ]
         words = [kind if count == 1 else f"{count} {kind.split()[-1]}s" for kind, count in Counter(kinds).items()]
         return "After " + f" {scheduler.trigger_mode} ".join(words)

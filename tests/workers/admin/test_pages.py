@@ -10,8 +10,9 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import path
 
 import schedulers
+from schedulers import database
 from schedulers.models import AuditEntry, Scheduler
-from tests.support.admin import EXECUTIONS, MARKUP, SCHEDULERS, SECRET, Visitor, furnish
+from tests.support.admin import EXECUTIONS, MARKUP, SCHEDULERS, SECRET, Visitor, furnish, words
 from workers.admin import PAGES, register
 
 ROLES = ["user", "viewer", "operator", "editor", "superuser"]
@@ -185,3 +186,30 @@ def test_the_standalone_menu_offers_what_the_role_may_open(db):
     assert not re.search("Channels|Audit log|Users|Periodic", menu)
     assert "Periodic" not in Visitor().get("/admin/").text
     assert "have permission" in Visitor("user").read("/admin/")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "worker_id = 987",
+        "calendar_id = 987, concurrency_limit_id = 987",
+        "params = '{oops', steps = '7', every = '[1]', triggers = '[1, {}]'",
+    ],
+)
+def test_a_row_that_sql_has_broken_still_has_its_pages(admin, make, sim, change):
+    if "987" in change and connection.vendor == "mysql":
+        pytest.skip("MySQL checks keys at once")
+    scheduler = make(schedule="0 8 * * *")
+    database.query(f"UPDATE {database.table(Scheduler)} SET {change}")
+    for _ in ("before beat has seen it", "and after"):
+        for url in ("/admin/", SCHEDULERS, f"{SCHEDULERS}{scheduler.pk}/", f"{SCHEDULERS}{scheduler.pk}/change/"):
+            admin.read(url)
+        sim.advance(2)
+    admin.send(f"{SCHEDULERS}{scheduler.pk}/run/")
+    admin.save(f"{SCHEDULERS}{scheduler.pk}/delete/")
+
+
+def test_a_refusal_says_why(db):
+    viewer = Visitor("viewer")
+    assert "needs the editor role" in words(viewer.get(f"{SCHEDULERS}add/"))
+    assert "no execution 5. It may have been deleted or pruned" in words(viewer.get(f"{EXECUTIONS}5/"))
