@@ -2,17 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
-from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.sync import AsyncToSync, async_to_sync
+from django.db import connections
 
 from workers.jobs.job import Cancellation
 
 T = TypeVar("T")
 
 CHECK_SECONDS = 0.05
+
+# For each loop that `complete` runs, the way to have a call made by the thread that waits for it.
+_owners: WeakKeyDictionary[asyncio.AbstractEventLoop, Executor] = WeakKeyDictionary()
 
 
 def loop_is_running() -> bool:
@@ -29,6 +33,7 @@ def complete(work: Awaitable[T], cancelled: Cancellation) -> T:
     async def follow() -> T:
         task = asyncio.current_task()
         assert task
+        _owners[task.get_loop()] = AsyncToSync.executors.current
         watcher = asyncio.create_task(_cancel_when(cancelled, task))
         try:
             return await work
@@ -52,5 +57,16 @@ def outside_the_loop(query: Callable[[], T]) -> T:
     """Make a short query from plain code that an async job may have called, where Django refuses to."""
     if not loop_is_running():
         return query()
+    if waiting_thread := _owners.get(asyncio.get_running_loop()):
+        return waiting_thread.submit(query).result()
+    # The job has started a loop of its own.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, asyncio.run, sync_to_async(query)()).result()
+        return thread.submit(closing_connections, query).result()
+
+
+def closing_connections(function: Callable[[], T]) -> T:
+    """For a thread that ends with the call."""
+    try:
+        return function()
+    finally:
+        connections.close_all()

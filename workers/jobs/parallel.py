@@ -2,11 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
-
-from django.db import connections
 
 from workers.jobs import coroutines
 from workers.jobs.job import Cancellation
@@ -31,7 +30,7 @@ def _in_threads(calls: Iterable[Any], concurrency: int, cancelled: Cancellation)
             for future in ended:
                 future.result()
             cancelled.check()
-            started.append(threads.submit(_closing_connections, whole, call))
+            started.append(threads.submit(coroutines.closing_connections, partial(whole, call)))
             running.add(started[-1])
     return [future.result() for future in started]
 
@@ -41,7 +40,7 @@ async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellat
 
     async def whole(call: Any) -> Any:
         if callable(call) and not inspect.iscoroutinefunction(call):
-            call = await loop.run_in_executor(threads, _closing_connections, _call, call)
+            call = await loop.run_in_executor(threads, coroutines.closing_connections, call)
         else:
             call = _call(call)
         result = await call if inspect.isawaitable(call) else call
@@ -67,10 +66,3 @@ async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellat
 
 def _call(call: Any) -> Any:
     return call if inspect.isawaitable(call) else call()
-
-
-def _closing_connections(function: Callable[[Any], Any], call: Any) -> Any:
-    try:
-        return function(call)
-    finally:
-        connections.close_all()

@@ -20,6 +20,7 @@ from schedulers.loops import Loop
 from schedulers.models import ConcurrencyLimit, SchedulerExecution
 from schedulers.triggers import timers
 from schedulers.triggers.watching import polling
+from workers.alerts import chores as alerts
 from workers.jobs.job import Cancellation, Job
 from workers.runtime import attempt, keeper
 from workers.runtime.logbook import Logbook
@@ -34,6 +35,9 @@ class Simulation:
         self.clock = clock.ManualClock(at if at.tzinfo else at.replace(tzinfo=UTC))
         #: The chores that `tick` runs before it fires slots.
         self.chores: list[Loop] = [Sweep(), timers.Timers()]
+        #: The chores that `advance` runs when it ends, and on its way after a failure.
+        self.alerts: list[Loop] = [alerts.Detector(), alerts.Sender()]
+        self._failed = False
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
@@ -56,9 +60,12 @@ class Simulation:
         end = self.now + (seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds))
         self.run()
         while self.now < end:
+            if self._failed:
+                self._alert()
             upcoming = (*firing.earliest(), timers.earliest(), polling.earliest())
             self.clock.at = min([end, *(due for due in upcoming if due and due > self.now)])
             self.run()
+        self._alert()
 
     def jump(self, seconds: float) -> None:
         """Move the clock with nothing running, as in an outage."""
@@ -104,6 +111,12 @@ class Simulation:
         while connection.run_on_commit:
             connection.run_on_commit.pop(0)[1]()
 
+    def _alert(self) -> None:
+        self._failed = False
+        for chore in self.alerts:
+            chore.tick(self.now)
+            self.commit()
+
     def _skip_ahead(self, seconds: float) -> None:
         """For `client.wait`: run what is due or, if nothing is, move on to the next run that waits for its time."""
         self.tick()
@@ -125,6 +138,7 @@ class Simulation:
         with suppress(DatabaseError), guard, _capturing_output(logbook):
             outcome = Outcome(claim, *attempt.run(target, Job[Any](claim, Cancellation(), logbook)))
         logbook.flush()
+        self._failed |= outcome.ending is not None
         if outcome.reason == "KeyboardInterrupt":
             raise KeyboardInterrupt
         return outcome
