@@ -23,7 +23,7 @@ def parse():
     parser.add_argument("--schedulers", type=int, default=300, help="Each has a slot every second. At least 20.")
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--lease", type=float, default=6.0)
-    parser.add_argument("--database", choices=private.DATABASES, default="postgres")
+    parser.add_argument("--database", choices=[*private.DATABASES, "sqlite"], default="postgres")
     parser.add_argument("--pooler", action="store_true", help="Reach PostgreSQL through PgBouncer.")
     parser.add_argument("--skew", action="store_true", help="Give the processes clocks that differ.")
     parser.add_argument("--sabotage", choices=["key", "fence"], nargs="+", default=[], help="Defences to remove.")

@@ -56,12 +56,13 @@ class Cluster(ExitStack):
 
     def open(self):
         options = self.options
-        self.database = self.enter_context(private.DATABASES[options.database]())
+        server = private.DATABASES.get(options.database)
+        self.database = server and self.enter_context(server())
         self.broker = self.enter_context(private.Redis())
         modules = "tests.chaos.jobs" + (",tests.chaos.unfenced" if "fence" in options.sabotage else "")
         settings = {"ONBEAT_LEASE": str(options.lease), "ONBEAT_GRACE": "0.5", "ONBEAT_DRAIN": "1"}
         settings |= {"ONBEAT_MODULES": modules, "ONBEAT_LOG_LEVEL": "WARNING", "CHAOS_LEDGER": str(self.ledger)}
-        self.site = Stack(self.folder, self.database.url, self.broker.url, **settings)
+        self.site = Stack(self.folder, self.database.url if server else "sqlite", self.broker.url, **settings)
         self.sql = self.site.sql
         shared = {"DATABASE_URL": self.enter_context(private.Pooler(self.database.url)).url} if options.pooler else {}
         self.callback(self.site.close)

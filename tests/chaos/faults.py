@@ -4,6 +4,7 @@ import heapq
 import itertools
 import random
 import signal
+import sqlite3
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 import pymysql
 
-OUT_OF_REACH = (psycopg.OperationalError, pymysql.OperationalError)
+OUT_OF_REACH = (psycopg.OperationalError, pymysql.OperationalError, sqlite3.OperationalError)
 
 
 class Faults:
@@ -36,6 +37,8 @@ class Faults:
             self.empty_the_broker: 2,
             self.freeze_the_broker: 1,
         }
+        if cluster.database is None:
+            del self.round[self.crash_the_database], self.round[self.cut_database_connections]
 
     def inflict(self, count, seconds):
         """Spread faults evenly over the time. They overlap, since most last longer than the gap between two."""
@@ -141,9 +144,9 @@ class Faults:
 
     def rewind_cursors(self):
         """As restoring the Scheduler table from a copy would. Only the unique key stands against this."""
-        back = "- INTERVAL '2' SECOND"
+        back = "{0} = {0} - INTERVAL '2' SECOND" if self.cluster.database else "{0} = datetime({0}, '-2 seconds')"
         rewind = (
-            f'UPDATE "Scheduler" SET next_run_at = next_run_at {back}, planned_after = planned_after {back}'
+            f'UPDATE "Scheduler" SET {back.format("next_run_at")}, {back.format("planned_after")}'
             f" WHERE missed = 'all' AND id % 5 = {self.random.randrange(5)}"
             ' AND (SELECT COUNT(*) FROM "SchedulerExecution" e WHERE e.scheduler_id = "Scheduler".id) > 2'
         )

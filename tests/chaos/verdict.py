@@ -1,14 +1,22 @@
 """The records, checked against the slots that were due and against the jobs' own ledger."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 from itertools import accumulate, pairwise
 
 from schedulers.database import aware
 from tests.chaos.cluster import LIMIT_SIZE
 
 MOST_GROWTH = 20 * 2**20
+# In a shorter run, a process is still loading modules and filling caches when it is first weighed.
+LONG_RUN_SECONDS = 300
 # Two processes agree on the time to well within this many seconds.
 CLOCK_ERROR = 1.0
+
+
+def timestamp(stored):
+    """SQLite gives text, and MariaDB no zone."""
+    return aware(datetime.fromisoformat(str(stored))).timestamp()
 
 
 class Verdict:
@@ -63,7 +71,7 @@ class Verdict:
 
     def slots(self):
         records = Counter(
-            (run["scheduler_id"], round(aware(run["scheduled_for"]).timestamp()) + offset)
+            (run["scheduler_id"], round(timestamp(run["scheduled_for"])) + offset)
             for run in self.runs.values()
             for offset in range(run["slot_count"])
         )
@@ -96,7 +104,7 @@ class Verdict:
             if not run["phase"] and [a["number"] for a in past] != list(range(1, run["attempt"] + 1 - succeeded)):
                 yield f"Execution {pk} is {run['state']} after {run['attempt']} attempts, and {len(past)} failed."
             for earlier, later in pairwise([*past, run] if succeeded else past):
-                if (earlier["finished_at"] - later["started_at"]).total_seconds() > CLOCK_ERROR:
+                if timestamp(earlier["finished_at"]) - timestamp(later["started_at"]) > CLOCK_ERROR:
                     yield f"Execution {pk} was finished by an attempt that began before {earlier['number']} ended."
 
     def overlaps(self):
@@ -114,6 +122,8 @@ class Verdict:
                 yield f"{most} {name} were alive at once."
 
     def memory(self):
+        if self.cluster.options.seconds < LONG_RUN_SECONDS:
+            return
         for member in self.cluster.members:
             if member.spared and (growth := member.memory[-1] - member.memory[0]) > MOST_GROWTH:
                 yield f"A {member.role} grew by {growth / 2**20:.0f} MB."
