@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db.models import F, Max, Q
 
@@ -17,7 +16,11 @@ KEYS_AT_ONCE = 5000
 # A cancellation or a skip is committed within this long of the time that it records.
 SETTLING = timedelta(seconds=15)
 
+HISTOGRAMS = (Scope.DURATION, Scope.LATENESS)
+
 executions = SchedulerExecution.objects
+#: A tally's id, unless it is new, and its scope, key and sums.
+Row = tuple[int | None, str, int, Sums]
 
 
 def counted() -> Q:
@@ -40,7 +43,8 @@ def roll(now: datetime) -> bool:
     )
     # The reading is done before the transaction, which on SQLite holds up every other writer.
     batch = executions.filter(old.tail, new.counted)
-    rows = [row for scope in Scope for row in _merged(scope, sums.by_key(batch, scope))]
+    found = sums.by_scope(batch, [Scope.SCHEDULER]) | sums.by_scope(batch, [Scope.PERIOD, *HISTOGRAMS])
+    rows = [row for scope, changes in found.items() for row in _merged(scope, changes)]
     TallyMark.objects.get_or_create(pk=1)
     with database.short_transaction():
         moved = TallyMark.objects.filter(pk=1, version=old.version).update(
@@ -68,7 +72,7 @@ def take_back(ids: Sequence[int]) -> None:
     mark = reading.mark()
     for start in range(0, len(ids), KEYS_AT_ONCE):
         failed = executions.filter(pk__in=ids[start : start + KEYS_AT_ONCE])
-        for scope in (Scope.DURATION, Scope.LATENESS):
+        for scope in HISTOGRAMS:
             _store(_merged(scope, sums.by_key(failed.filter(mark.tail), scope)))
         for scope in (Scope.SCHEDULER, Scope.PERIOD):
             # Counted and then uncounted, which leaves the time of the failure on record.
@@ -78,8 +82,8 @@ def take_back(ids: Sequence[int]) -> None:
             _store(_merged(scope, changes))
 
 
-def _merged(scope: str, changes: Mapping[int, Sums]) -> list[dict[str, Any]]:
-    """Tally rows with the changes added. A new one has no id."""
+def _merged(scope: str, changes: Mapping[int, Sums]) -> list[Row]:
+    """The tallies with the changes added."""
     rows, keys = [], sorted(changes)
     for start in range(0, len(keys), KEYS_AT_ONCE):
         some = keys[start : start + KEYS_AT_ONCE]
@@ -87,14 +91,15 @@ def _merged(scope: str, changes: Mapping[int, Sums]) -> list[dict[str, Any]]:
         stored = {key: (pk, Sums(*values)) for pk, key, *values in found.values_list("pk", "key", *Sums._fields)}
         for key in some:
             pk, before = stored.get(key, (None, Sums()))
-            after = before.plus(changes[key])
-            identity = {"id": pk} if pk else {"scope": scope, "key": key}
-            rows.append({**identity, **after._asdict(), "failing": after.failing})
+            rows.append((pk, scope, key, before.plus(changes[key])))
     return rows
 
 
-def _store(rows: list[dict[str, Any]]) -> None:
+def _store(rows: list[Row]) -> None:
     for start in range(0, len(rows), KEYS_AT_ONCE):
-        some = rows[start : start + KEYS_AT_ONCE]
+        some = [
+            {**({"id": pk} if pk else {"scope": scope, "key": key}), **part._asdict(), "failing": part.failing}
+            for pk, scope, key, part in rows[start : start + KEYS_AT_ONCE]
+        ]
         database.update_rows(Tally, [row for row in some if "id" in row])
         database.insert_rows(Tally, [row for row in some if "id" not in row])

@@ -1,6 +1,6 @@
 """What is summed, and the query that sums it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -74,24 +74,30 @@ def time_of(count: int) -> datetime | None:
 
 
 def by_key(executions: QuerySet[SchedulerExecution], scope: str) -> dict[int, Sums]:
-    """The sums of finished executions under each key of a scope, in one query.
+    """The sums of finished executions under each key of a scope."""
+    return by_scope(executions, [scope])[scope]
+
+
+def by_scope(executions: QuerySet[SchedulerExecution], scopes: Sequence[str]) -> dict[str, dict[int, Sums]]:
+    """For several scopes in one pass, which pays while they have few keys.
 
     Written by hand, because the ORM takes longer to compose it than the database takes to answer.
     """
+    found: dict[str, dict[int, Sums]] = {scope: {} for scope in scopes}
     times = {f"{name}_us": database.Microseconds(f"{name}_at") for name in ("due", "started", "finished")}
+    # The limit keeps the planner from merging the two queries, and so converting a time wherever it is named.
+    converted = executions.values("scheduler_id", "state", "cause", "slot_count", **times)[: 2**62]
     try:
-        rows, params = executions.values(
-            "scheduler_id", "state", "cause", "slot_count", **times
-        ).query.sql_with_params()
+        rows, params = converted.query.sql_with_params()
     except EmptyResultSet:
-        return {}
+        return found
     duration, lateness = _since("started_us", "finished_us"), database.quotient(_since("due_us", "started_us"), 1000)
-    key = {
+    keys = {
         Scope.SCHEDULER.value: "COALESCE(scheduler_id, 0)",
         Scope.PERIOD.value: database.quotient("finished_us", PERIOD // timedelta(microseconds=1)),
         Scope.DURATION.value: _bucket(duration, 10**6),
         Scope.LATENESS.value: _bucket(lateness, 10**3),
-    }[scope]
+    }
     timed = "state IN ('succeeded', 'failed') AND started_us IS NOT NULL"
     # A backfill is in no hurry.
     waited = f"{timed} AND cause <> 'backfill'"
@@ -110,8 +116,14 @@ def by_key(executions: QuerySet[SchedulerExecution], scope: str) -> dict[int, Su
         f"{'MAX' if name in MAXIMA else 'SUM'}(CASE WHEN {columns[name][1]} THEN {columns[name][0]} ELSE 0 END)"
         for name in Sums._fields
     )
-    found = database.query(f"SELECT {key}, {summed} FROM ({rows}) e GROUP BY 1", params)
-    return {int(key): Sums(*map(int, values)) for key, *values in found}
+    chosen, positions = ", ".join(keys[scope] for scope in scopes), range(1, len(scopes) + 1)
+    for row in database.query(
+        f"SELECT {chosen}, {summed} FROM ({rows}) e GROUP BY {database.listed(positions)}", params
+    ):
+        part = Sums(*map(int, row[len(scopes) :]))
+        for key, under in zip(map(int, row), found.values(), strict=False):
+            under[key] = under[key].plus(part) if key in under else part
+    return found
 
 
 def _since(earlier: str, later: str) -> str:

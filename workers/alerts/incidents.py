@@ -44,7 +44,7 @@ def record(incidents: Sequence[Incident], notices: Sequence[Notice], now: dateti
     new = [incident for incident in incidents if not incident.pk]
     for incident in new:
         incident.subject = incident.subject or str(
-            schedulers.get(incident.scheduler_id) or Scheduler(pk=incident.scheduler_id)
+            schedulers.get(incident.scheduler_id or 0) or Scheduler(pk=incident.scheduler_id)
         )
     database.create_all(new)
     audience.tell(notices, schedulers, now)

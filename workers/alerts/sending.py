@@ -26,7 +26,7 @@ GIVE_UP_AFTER = timedelta(days=3)
 
 Medium, State = Delivery.Medium, Alert.State
 # The inbox cannot hang, and one mail server that does would hold up every recipient after it.
-ORDER = [Medium.INBOX, Medium.CHANNEL, Medium.EMAIL]
+ORDER: list[str] = [Medium.INBOX, Medium.CHANNEL, Medium.EMAIL]
 
 
 def send_due(now: datetime) -> bool:

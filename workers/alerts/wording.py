@@ -73,7 +73,7 @@ def _single(alert: Alert) -> Message:
     if incident.execution_id and alert.event != Event.RECOVERED:
         links = _links("See the run", "admin:schedulers_schedulerexecution_change", incident.execution_id)
     elif incident.scheduler_id:
-        links = _links("See the scheduler", "admin:schedulers_scheduler_change", incident.scheduler_id)
+        links = _links("See the scheduler", "admin:schedulers_scheduler_detail", incident.scheduler_id)
     else:
         links = _links("See the processes", "admin:schedulers_process_changelist")
     text = "\n\n".join(filter(None, parts))

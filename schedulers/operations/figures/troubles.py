@@ -120,7 +120,7 @@ def _failing(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:
     failures = executions.filter(scheduler=OuterRef("pk"), failed_reason__isnull=False).order_by("-pk")
     schedulers = list(chosen.annotate(failure=Subquery(failures.values("pk")[:1]))[:examples])
     rows = executions.filter(pk__in=database.numbers(s.failure for s in schedulers if s.failure))
-    details = {pk: rest for pk, *rest in rows.values_list("pk", "failed_reason", "finished_at")}
+    details = {pk: (reason, at) for pk, reason, at in rows.values_list("pk", "failed_reason", "finished_at")}
     items = []
     for scheduler in schedulers:
         reason, at = details.get(scheduler.failure, ("Its last run failed, and is being retried.", None))

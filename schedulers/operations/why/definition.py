@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from datetime import datetime
+from typing import Any
 
 from schedulers import planning
 from schedulers.models import AuditEntry, Scheduler
@@ -17,7 +18,8 @@ def as_of(scheduler: Scheduler, at: datetime) -> Scheduler:
     """With its timing as it was then, as far as the audit log knows. Plain SQL leaves no entry there."""
     then = copy(scheduler)
     edits = AuditEntry.objects.filter(subject_type="scheduler", subject_id=str(scheduler.pk), before__isnull=False)
-    for before in reversed(edits.filter(at__gt=at).order_by("pk").values_list("before", flat=True)[:MOST_EDITS]):
+    later: list[Any] = list(edits.filter(at__gt=at).order_by("pk").values_list("before", flat=True)[:MOST_EDITS])
+    for before in reversed(later):
         for column in TIMING_COLUMNS.keys() & before.keys():
             setattr(then, column, TIMING_COLUMNS[column].to_python(before[column]))
     return then

@@ -94,7 +94,7 @@ def _closed(then: Scheduler, slot: datetime) -> list[Finding]:
 
 def _unfired(scheduler: Scheduler, slot: datetime, now: datetime) -> Finding:
     subject = f"The slot at {spelled(slot, scheduler)}"
-    late = plans.offset(scheduler.pk, scheduler.planned_jitter)
+    late = plans.offset(scheduler.pk, scheduler.jitter)
     if slot + late > now:
         jitter = f", and with its jitter fires at {spelled(slot + late, scheduler)}" if late else ""
         return Finding("not_due", f"{subject} is still to come{jitter}.", "Wait until then, or run it by hand.")
@@ -123,6 +123,6 @@ def _untimed(scheduler: Scheduler, at: datetime) -> Finding:
     since = f"; the last run before then was for {spelled(last.scheduled_for, scheduler)}" if last else ""
     if scheduler.triggers:
         cause = f"Its conditions did not fire it at {spelled(at, scheduler)}{since}."
-        return Finding("awaiting", cause, "Ask the same of what it depends on.", last and last.pk)
+        return Finding("awaiting", cause, "Ask the same of what it depends on.", last.pk if last else None)
     cause = f"It runs by hand only, and nobody asked for a run at {spelled(at, scheduler)}{since}."
-    return Finding("manual", cause, "Run it by hand, or give it a schedule.", last and last.pk)
+    return Finding("manual", cause, "Run it by hand, or give it a schedule.", last.pk if last else None)

@@ -53,11 +53,12 @@ def test_a_retry_is_timed_afresh(sim, make, told):
         finishing.finish([Outcome(claim, 0, sim.now.timestamp(), None, "lost")], sim.now)
 
 
-def test_a_crash_loop_is_one_alert_and_recovers(sim, make, rule, owner, told):
+def test_a_crash_loop_is_one_alert_and_recovers(sim, make, rule, owner, told, mailoutbox):
     scheduler = make(name="listener", stay_alive=True, user_id_created=owner.pk)
     rule("recovered", scheduler)
     Service.objects.create(scheduler=scheduler, crash_loop_since=sim.now, last_exit="It exited with 3.")
     assert (told(), told()) == (["listener is in a crash loop"], [])
+    assert f"/admin/schedulers/scheduler/{scheduler.pk}/" in mailoutbox[0].body
     Service.objects.update(crash_loop_since=None)
     assert told() == ["listener has recovered"]
 
