@@ -8,6 +8,7 @@ from django.core.management.base import CommandError
 from schedulers import clock, database
 from schedulers.loops import LoopThread
 from schedulers.management import base
+from workers.alerts import wiring
 from workers.supervisor.supervisor import EVERY_QUEUE, Supervisor
 
 
@@ -35,7 +36,9 @@ class Command(base.Command):
         threads = [LoopThread(supervisor.presence), LoopThread(supervisor)]
         for thread in threads:
             thread.start()
+        wiring.start_lookout()
         os.read(woken, 1)
+        wiring.stop_lookout()
 
         supervisor.stop_services(hurried=lambda: len(interrupts) > 1)
         for thread in threads:
