@@ -100,6 +100,8 @@ def measure(only: str = "") -> None:
     user = User.objects.get()
     client = Client(SERVER_NAME="localhost", headers={"Authorization": f"Token {tokens.issue(user)[1]}"})
     client.force_login(user)
+    # So that all of the database's work is counted.
+    database.query("SET max_parallel_workers_per_gather = 0")
     backend = psutil.Process(database.query("SELECT pg_backend_pid()")[0][0])
     queries: list[Any] = []
     connection.execute_wrappers.append(lambda execute, *call: queries.append(call) or execute(*call))

@@ -7,7 +7,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
 from django.template.response import TemplateResponse
@@ -66,7 +66,7 @@ class Pages(admin.ModelAdmin):
             return getattr(self, f"{route.name}_page")(request, *rows, **parts)
         except PermissionDenied as error:
             return self._refusal(request, 403, "Not allowed", error)
-        except (Conflict, NotFound, ValidationError) as error:
+        except (Conflict, ObjectDoesNotExist, ValidationError) as error:
             if request.method in READ:
                 return self._refusal(request, 404, "Not found", error)
             self.message_user(request, sentence(error), messages.ERROR)

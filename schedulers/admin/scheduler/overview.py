@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
@@ -15,7 +15,7 @@ from schedulers.admin import dashboard, wording
 from schedulers.admin.listing import Action, Filter, ListPages, Rows, number
 from schedulers.admin.pages import Route, actor
 from schedulers.admin.scheduler import summary
-from schedulers.errors import Conflict, NotFound, sentence
+from schedulers.errors import Conflict, sentence
 from schedulers.models import TARGETS, SchedulerExecution
 from schedulers.operations import figures, runs, schedules, services
 
@@ -116,7 +116,7 @@ class OverviewPages(ListPages):
         for scheduler in chosen:
             try:
                 operation(scheduler.pk, by=actor(request))
-            except (Conflict, NotFound, ValidationError) as error:
+            except (Conflict, ObjectDoesNotExist, ValidationError) as error:
                 refused.append(f"{scheduler}: {sentence(error)}")
         if refused:
             count = wording.counted(len(refused), "scheduler")

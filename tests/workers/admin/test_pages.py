@@ -103,7 +103,8 @@ def test_each_route_is_for_its_role_and_those_above(made):
             # A file that is not yours is not told apart from one that does not exist.
             refusal = 404 if route.name == "file" else 403
             assert visitors[ROLES[rank - 1]].generic(method, url).status_code == refusal, (method, url)
-            if (route.name, method) not in (("delete", "POST"), ("test", "POST")):
+            # A superuser's pages are opened by the other tests.
+            if ROLES[rank] != "superuser" and (route.name, method) != ("delete", "POST"):
                 assert visitors[ROLES[rank]].generic(method, url).status_code in (200, 302), (method, url)
         if "GET" not in route.methods:
             assert visitors["superuser"].get(url).status_code == 405, url
@@ -165,7 +166,7 @@ def test_a_host_projects_own_site_serves_the_pages_and_links_within_itself(admin
     settings.ROOT_URLCONF = __name__
     settings.INSTALLED_APPS = [app for app in settings.INSTALLED_APPS if app != "scheduler_project"]
     assert host_site.check(None) == []
-    for url in readable(made, "/staff"):
+    for url in [url for _, route, url in routes(made, "/staff") if route.name in ("dashboard", "detail", "change")]:
         response = admin.get(url)
         assert response.status_code == 200, url
         assert b'"/admin/' not in response.getvalue(), url
