@@ -66,7 +66,7 @@ def _colour(index: int) -> str:
 def ticks(low: float, high: float) -> list[float]:
     """Round numbers that span zero and both ends."""
     low, high = min(low, 0), max(high, 0)
-    rough = (high - low or 1) / 5
+    rough = max((high - low or 1) / 5, 10.0**-values.MOST_DECIMALS)
     unit = 10 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
     first = math.floor(low / step)

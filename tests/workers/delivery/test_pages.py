@@ -53,6 +53,11 @@ def test_somebody_without_admin_rights_logs_in_reads_and_downloads(send, client,
     assert client.get("/inbox").status_code == 302
 
 
+def test_guessing_at_the_inbox_login_is_throttled(sim, client, people):
+    guess = {"username": "sales", "password": "wrong"}
+    assert 429 in (client.post("/inbox/login", guess).status_code for _ in range(50))
+
+
 def test_a_host_projects_own_login_is_not_bypassed(client, db, settings):
     settings.ONBEAT_INBOX_LOGIN, settings.LOGIN_URL = False, "/sso/"
     assert client.post("/inbox/login?next=/inbox", {"username": "a", "password": "b"}).url == "/sso/?next=/inbox"

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pypdf
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support import servers
@@ -89,6 +89,7 @@ def test_too_many_cells_are_refused_with_the_limit(send, monkeypatch):
     assert "at most 3 cells, and this report has 4; use Excel" in send(file={"format": "pdf"}).failed_reason
 
 
+@example([5e-324], "bar")
 @given(st.lists(st.none() | st.floats(-1e18, 1e18), min_size=1, max_size=30), st.sampled_from(["bar", "line"]))
 def test_any_numbers_can_be_drawn(points, kind):
     drawn = drawing.svg(Chart("", ["x"] * len(points), {"a": points}, kind), 500, ["Arial"])
