@@ -1,13 +1,16 @@
-"""The routes of every module in this package."""
+from django.urls import include, path
 
-import pkgutil
-from importlib import import_module
-
-from schedulers import api
-
-urlpatterns = [
-    pattern
-    for module in pkgutil.iter_modules(api.__path__, "schedulers.api.")
-    if module.name != __name__
-    for pattern in getattr(import_module(module.name), "urlpatterns", [])
+AREAS = [
+    "schedules",
+    "executions",
+    "targets",
+    "timing",
+    "triggers",
+    "queues",
+    "services",
+    "monitoring",
+    "accounts",
+    "docs",
 ]
+
+urlpatterns = [path("", include(f"schedulers.api.{area}")) for area in AREAS]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
-from schedulers.operations.parsing import Fields, Id, Text
+from schedulers.operations.parsing import Fields, Id, Name, Text
 
 State = Literal["pending", "running", "retrying", "succeeded", "failed", "cancelled", "skipped"]
 
@@ -26,7 +26,7 @@ class SchedulerFilter(Fields):
     worker_id: Id | None = None
     reminder_id: Id | None = None
     invalid: bool | None = Field(None, description="Whether it has a `problem`.")
-    search: Text | None = Field(None, description="A part of the name or the description.")
+    search: Name | None = Field(None, description="A part of the name or the description.")
 
 
 class DeadLetterFilter(Fields):

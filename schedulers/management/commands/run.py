@@ -23,7 +23,7 @@ class Command(base.DataCommand):
         if not wait and timeout is None:
             self.show(records.execution_in_full(execution), f"{execution} is {execution.state}.")
             return
-        execution = self.wait(execution, timeout)
+        execution = self.wait(runs.get(execution.pk), timeout)
         record = records.execution_in_full(execution)
         if self.as_json or execution.state == "succeeded":
             result = "" if execution.result is None else "\n" + records.as_json(execution.result, indent=2)

@@ -55,4 +55,5 @@ def test_a_secret_is_taken_and_kept_but_never_shown(api):
     assert [response.status_code for response in responses] == [201, 200, 200, 200, 200, 400]
     assert Channel.objects.get().url == url
     assert not any(b"s3cr3t" in response.content for response in responses)
-    assert AuditEntry.objects.filter(subject_type="channel").exists()
+    api.patch(path, {"url": url + "2"})
+    assert AuditEntry.objects.latest("pk").after == {"url": "(new secret)"}

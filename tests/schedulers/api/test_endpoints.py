@@ -81,6 +81,7 @@ def test_a_body_in_chunks_is_read_and_limited_and_never_taken_for_an_empty_one(a
         ("/executions?state=failed&state=skipped", 400, "state"),
         ("/executions?sheduler_id=1", 400, "sheduler_id"),
         ("/schedulers?name=%00", 400, "name"),
+        ("/schedulers?search=" + "x" * 60_000, 400, "search"),
         ("/schedulers?" + "a=1&" * 1001, 400, "detail"),
         ("/executions/" + "9" * 30, 404, "detail"),
         ("/executions/²", 404, "detail"),

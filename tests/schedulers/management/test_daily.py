@@ -86,8 +86,8 @@ def test_run_waits_through_retries_and_exits_with_the_outcome(make, time_passes)
     make("fail", name="flaky", max_retries=1)
     progress = io.StringIO()
     assert "succeeded" in onbeat("run", "flaky", "--wait", "--params", '{"times": 1}', stderr=progress)
-    [retrying] = [line for line in progress.getvalue().splitlines() if "retried" in line]
-    assert "it broke" in retrying
+    *_, retrying = progress.getvalue().splitlines()
+    assert "retried" in retrying and "it broke" in retrying
     code, message = failure("run", "flaky", "--wait")
     assert (code, "it broke" in message) == (1, True)
     assert failure("run", "flaky", "--at", "2031-01-01T00:00", "--timeout", 20)[0] == 124
