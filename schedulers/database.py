@@ -191,9 +191,12 @@ def tolerating_outage() -> Iterator[None]:
 
 def create_all(objects: Sequence[models.Model]) -> None:
     """Insert model instances and give each its id, which MySQL reports only one row at a time."""
-    if len(objects) < 2 or connection.vendor == "mysql":
+    if len(objects) < 2 or not connection.features.can_return_rows_from_bulk_insert:
         for instance in objects:
             instance.save(force_insert=True)
+        return
+    if connection.vendor == "mysql":
+        type(objects[0])._default_manager.bulk_create(objects, batch_size=500)
         return
     # bulk_create would spend most of its time compiling each value on its own.
     model, db = type(objects[0]), connections[DEFAULT_DB_ALIAS]

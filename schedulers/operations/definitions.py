@@ -32,14 +32,19 @@ def save(definition: M, *, by: Actor = PYTHON) -> M:
     try:
         with database.operation():
             definition.save()
-            after = values_of(definition)
-            change = (
-                audit.difference(definition.pk, values_of(stored), after) if stored else (definition.pk, None, after)
-            )
+            change = _change(stored, definition) if stored else (definition.pk, None, values_of(definition))
             audit.record(by, "update" if stored else "create", str(definition._meta.verbose_name), [change])
     except IntegrityError as error:
         raise Conflict(f"The name {definition} is taken.") from error
     return definition
+
+
+def _change(stored: models.Model, definition: models.Model) -> audit.Change:
+    """That a secret was replaced is recorded, though not what it is."""
+    secrets = [name for name in getattr(stored, "secret_fields", ()) if stored._meta.get_field(name).editable]
+    replaced = [name for name in secrets if getattr(stored, name) != getattr(definition, name)]
+    before = values_of(stored) | dict.fromkeys(replaced, "(secret)")
+    return audit.difference(definition.pk, before, values_of(definition) | dict.fromkeys(replaced, "(new secret)"))
 
 
 @database.operation()
