@@ -97,8 +97,9 @@ def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
             continue
         plan, late = planner.of(planning.timing_of(row)), plans.offset(row.id, row.jitter)
         # Only a date or a calendar looks back past the cursor. Without them, more rows share one answer.
-        accounted = row.planned_after if plan.date or plan.calendar else row.next_run_at - late
-        due = settle(plan, row.next_run_at - late, accounted, now - late, row.missed, cap)
+        first = row.next_run_at - late
+        accounted = row.planned_after if row.planned_after and (plan.date or plan.calendar) else first
+        due = settle(plan, first, accounted, now - late, row.missed, cap)
         for gap in due.passed:
             runs.append(planning.record(row, plan, gap))
         for slot in due.run[: planning.runs_left(row)]:

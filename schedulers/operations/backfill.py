@@ -1,7 +1,6 @@
 """Running the slots of a past range that never ran."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
@@ -43,7 +42,7 @@ class Backfill:
     unknown: int
 
 
-def backfill(reference: schedules.Reference, request: Mapping[str, Any], *, by: Actor = PYTHON) -> Backfill:
+def backfill(reference: schedules.Reference, request: Any, *, by: Actor = PYTHON) -> Backfill:
     """`request` has the fields of `BackfillFields`. Like a manual run, it works on a paused scheduler."""
     asked = parsing.parse(BackfillFields, request)
     scheduler, now = schedules.get(reference), clock.now()

@@ -14,7 +14,7 @@ from schedulers.models import Calendar, Scheduler
 from schedulers.operations import parsing
 from schedulers.operations.parsing import Count, Fields, Id, Text, Time
 from schedulers.timing import forms, plans, words, zones
-from schedulers.timing.errors import TimingError
+from schedulers.timing.errors import TimingError, quote
 
 MAX_COUNT = 1000
 CLOSED_DAY = {
@@ -87,8 +87,9 @@ def in_words(scheduler: Scheduler) -> str:
     try:
         zone = zones.zone(scheduler.zone_name)
         parts = [words.describe(scheduler.schedule)] if scheduler.schedule else []
-    except TimingError:
-        return f"Not valid: {scheduler.schedule or scheduler.timezone}"
+        plans.offset(scheduler.pk, scheduler.jitter)
+    except TimingError as error:
+        return f"Not valid: {error.field} {quote(getattr(scheduler, error.field))}"
 
     def local(at: datetime) -> str:
         return at.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")

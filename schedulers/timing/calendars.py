@@ -1,9 +1,9 @@
 """Business calendars: which days are closed, and what becomes of a schedule's days that are."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
-from difflib import get_close_matches
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -70,23 +70,22 @@ def build(
     if country or market:
         import holidays
 
-        countries = holidays.list_supported_countries() if country else {}
-        country = _code("country", country, list(countries), "a two-letter ISO code such as US or DE")
-        parts = countries.get(country, [])
-        subdivision = _code("subdivision", subdivision, parts, f"one of: {', '.join(parts) or 'none'}")
-        markets = list(holidays.list_supported_financial()) if market else []
-        market = _code("market", market, markets, f"one of: {', '.join(markets)}")
+        # `list_supported_countries` would load every country, which takes 25 MB.
+        from holidays.registry import EntityLoader
+
+        country = _code("country", country, EntityLoader.get_country_codes(), "an ISO code such as US or DE")
+        market = _code("market", market, EntityLoader.get_financial_codes(), "a code such as NYSE, ECB or XETR")
+        parts = holidays.country_holidays(country).subdivisions if subdivision else ()
+        subdivision = _code("subdivision", subdivision, parts, f"one of: {', '.join(parts)}" if parts else "none")
     dates = _dates("closed_dates", closed_dates), _dates("open_dates", open_dates)
     return BusinessCalendar(name, country, subdivision, market, _weekend(weekend), *dates)
 
 
-def _code(field: str, typed: str, known: list[str], wanted: str) -> str:
+def _code(field: str, typed: str, known: Iterable[str], wanted: str) -> str:
     codes = {code.upper(): code for code in known}
     if not typed or typed.strip().upper() in codes:
         return typed and codes[typed.strip().upper()]
-    close = get_close_matches(typed.upper(), codes, n=1, cutoff=0.75)
-    hint = f"Did you mean {codes[close[0]]}?" if close else f"Use {wanted}."
-    raise TimingError(field, f"No holidays are known for {quote(typed)}. {hint}")
+    raise TimingError(field, f"No holidays are known for {quote(typed)}. Use {wanted}.")
 
 
 def _weekend(names: Any) -> frozenset[int] | None:

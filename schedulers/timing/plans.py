@@ -152,7 +152,8 @@ def offset(scheduler_id: int | None, jitter: float | None) -> timedelta:
     """How long after its slots a scheduler fires. The golden ratio spreads any run of ids evenly over the window."""
     if not jitter:
         return NO_OFFSET
-    if not 0 < jitter <= MAX_JITTER:
+    # SQLite stores any text in a number's column.
+    if isinstance(jitter, str) or not 0 < jitter <= MAX_JITTER:
         raise TimingError("jitter", "Must be from 0 seconds to a year.")
     share = (scheduler_id or 0) * GOLDEN_RATIO % 2**64 / 2**64
     return timedelta(milliseconds=int(share * jitter * 1000))

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache, lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
-
-import tzdata
 
 from schedulers.timing.errors import TimingError, quote
 
@@ -105,7 +104,7 @@ def _era(where: ZoneInfo, era: int) -> tuple[Span, ...]:
 
 def database_version() -> str:
     """Changes when the rules do: the system's, which zoneinfo prefers, or the tzdata package's."""
-    digest = hashlib.sha256(tzdata.IANA_VERSION.encode())
+    digest = hashlib.sha256(version("tzdata").encode())
     for folder in zoneinfo.TZPATH:
         for name in sorted(_names().values()):
             if (path := Path(folder, name)).is_file():

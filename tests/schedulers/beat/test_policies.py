@@ -236,8 +236,8 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(sim, make):
     counts = []
     for size in (2, 40):
         Scheduler.objects.all().delete()
-        schedules.create_many([{**fields, "schedule": f"0 0-23,{n % 24} * * *"} for n in range(size)])
-        sim.jump(HOUR)
+        schedules.create_many([{**fields, "schedule": f"0,{n + 1} 0-23 * * *"} for n in range(size)])
+        sim.jump(HOUR + 45)
         with CaptureQueriesContext(connection) as queries:
             assert firing.fire_batch(sim.now) == size
         counts.append(len(queries))

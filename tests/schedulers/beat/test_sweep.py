@@ -8,7 +8,7 @@ from schedulers import database, params
 from schedulers.beat import firing
 from schedulers.beat.replanner import Replanner
 from schedulers.models import Scheduler
-from schedulers.operations import schedules
+from schedulers.operations import preview, schedules
 from schedulers.timing import zones
 from tests.support.slots import at, record
 
@@ -73,6 +73,12 @@ def test_no_stored_value_holds_up_the_others(sim, make, swept):
     assert record(sound) == record(last) == ["08:00 succeeded", "08:01 succeeded"]
     assert set(Scheduler.objects.exclude(problem="").values_list("pk", flat=True)) == {s.pk for s in broken}
     assert not Scheduler.objects.filter(unplanned=1).exists()
+
+
+@pytest.mark.parametrize("bad", [{"schedule": "soon"}, {"timezone": "Mars"}, {"jitter": -1.0}])
+def test_a_bad_row_can_still_be_put_in_words(sim, make, bad):
+    scheduler = insert(make, **{"schedule": "@daily", **bad})
+    assert preview.in_words(scheduler).startswith(f"Not valid: {next(iter(bad))}")
 
 
 def test_a_cursor_that_is_not_a_time_is_worked_out_again(sim, make):
