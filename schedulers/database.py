@@ -1,7 +1,6 @@
 """What differs between SQLite, PostgreSQL and MySQL, and bulk writes that skip model instances."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -34,6 +33,9 @@ HOPELESS_SQLITE = {"SQLITE_ERROR"}
 FROZEN_SECONDS = 10
 # The same for an operation, which may work on thousands of items between two statements.
 OPERATION_SECONDS = 60
+
+# The most that one statement may take on the oldest SQLite.
+MAX_PARAMETERS = 999
 
 Row = Mapping[str, Any]
 
@@ -235,8 +237,9 @@ def insert_rows(model: type[models.Model], rows: Sequence[Row], *, skip_duplicat
         if connection.vendor == "postgresql":
             cursor.execute(f"{head} SELECT {columns} FROM {_recordset(model, names)} {tail}", [_as_json(rows)])
         else:
-            marks = ", ".join(["%s"] * len(names))
-            cursor.executemany(f"{head} VALUES ({marks}) {tail}", [[stored(row[n]) for n in names] for row in rows])
+            marks, vendor = ", ".join(["%s"] * len(names)), connection.vendor
+            values = [_all_stored(map(row.__getitem__, names), vendor) for row in rows]
+            cursor.executemany(f"{head} VALUES ({marks}) {tail}", values)
 
 
 def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
@@ -253,12 +256,26 @@ def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
                 [_as_json(rows), array([row["id"] for row in rows])],
             )
             return
-        alike = defaultdict(list)
-        for row in rows:
-            alike[tuple(stored(row[name]) for name in names)].append(row["id"])
-        changes = ", ".join(f"{quoted(name)} = %s" for name in names)
-        for values, ids in alike.items():
-            cursor.execute(f"UPDATE {table(model)} SET {changes} WHERE id IN ({listed(ids)})", values)
+        size = MAX_PARAMETERS // len(names)
+        for start in range(0, len(rows), size):
+            cursor.execute(*_update_by_case(model, names, rows[start : start + size]))
+
+
+def _update_by_case(model: type[models.Model], names: Sequence[str], rows: Sequence[Row]) -> tuple[str, list[Any]]:
+    ids = [row["id"] for row in rows]
+    by_id = "CASE id " + " ".join([f"WHEN {pk:d} THEN %s" for pk in ids]) + " END"
+    changes, parameters = [], []
+    for name in names:
+        values = [row[name] for row in rows]
+        alike = values.count(values[0]) == len(values)
+        changes.append(f"{quoted(name)} = {'%s' if alike else by_id}")
+        parameters += _all_stored(values[:1] if alike else values, connection.vendor)
+    return f"UPDATE {table(model)} SET {', '.join(changes)} WHERE id IN ({listed(ids)})", parameters
+
+
+def _all_stored(values: Iterable[Any], vendor: str) -> list[Any]:
+    """Asking the connection for its vendor takes longer than converting a value."""
+    return [_stored_time(value, vendor) if isinstance(value, datetime) else value for value in values]
 
 
 def listed(numbers: Sequence[int]) -> str:
