@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-from django.contrib import admin as django_admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import path
@@ -13,7 +12,8 @@ import schedulers
 from schedulers import database
 from schedulers.models import AuditEntry, Scheduler
 from tests.support.admin import EXECUTIONS, MARKUP, SCHEDULERS, SECRET, Visitor, furnish, words
-from workers.admin import PAGES, register
+from tests.support.docs import blocks
+from workers.admin import PAGES
 
 ROLES = ["user", "viewer", "operator", "editor", "superuser"]
 OPERATING = {
@@ -32,8 +32,9 @@ OPERATING = {
 }
 EDITABLE = {"scheduler", "reminder", "calendar", "concurrencylimit", "alertrule"}
 
-host_site = django_admin.AdminSite(name="host")
-register(host_site)
+example = {}
+exec(blocks("docs/admin.md", "python")[0], example)
+host_site = example["site"]
 urlpatterns = [path("staff/", host_site.urls)]
 
 
