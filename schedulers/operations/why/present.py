@@ -7,7 +7,7 @@ from django.db.models import Min
 
 from schedulers import planning
 from schedulers.models import Scheduler
-from schedulers.operations import services
+from schedulers.operations import selection, services
 from schedulers.operations.figures import processes
 from schedulers.operations.why import definition, fates, past
 from schedulers.operations.why.findings import Finding, clause, spelled
@@ -37,7 +37,8 @@ def findings(scheduler: Scheduler, conditions: Sequence[Condition], now: datetim
 def _runs(scheduler: Scheduler, now: datetime) -> Iterator[Finding]:
     """The oldest run in each phase, the newest that is due, and the latest slot if that has made none."""
     unfinished = scheduler.executions.filter(phase__isnull=False).values("phase").annotate(first=Min("pk"))
-    last = scheduler.executions.exclude(phase="later").order_by("-scheduler_id", "-pk").first()
+    history = selection.executions(selection.ExecutionFilter(scheduler_id=scheduler.pk))
+    last = selection.newest(history.exclude(phase="later")).first()
     for run in scheduler.executions.filter(pk__in=[row["first"] for row in unfinished]).order_by("pk"):
         yield fates.of(run, scheduler, now)
     if last:
