@@ -1,4 +1,5 @@
 from importlib import import_module
+from typing import Any
 
 from django.apps import AppConfig
 from django.core.exceptions import ImproperlyConfigured
@@ -16,6 +17,11 @@ class WorkersConfig(AppConfig):
         from workers.alerts import chores
 
         return chores.of_the_leader()
+
+    def onbeat_file_sections(self) -> list[Any]:
+        from workers import files
+
+        return files.sections()
 
     def ready(self) -> None:
         from schedulers import kinds

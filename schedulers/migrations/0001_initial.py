@@ -830,6 +830,31 @@ class Migration(migrations.Migration):
                 "default_permissions": ("view",),
             },
         ),
+        migrations.CreateModel(
+            name="Origin",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(help_text="A section of a file, or an importer.", max_length=30)),
+                ("object_id", models.BigIntegerField()),
+                ("source", models.TextField()),
+                (
+                    "key",
+                    models.CharField(
+                        blank=True, help_text="What identifies it there, if not its name.", max_length=200
+                    ),
+                ),
+                (
+                    "pauses",
+                    schedulers.models.columns.JSONText(
+                        default=list, help_text="The fields by which the file itself paused it."
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [models.UniqueConstraint(fields=("kind", "object_id"), name="origin_once")],
+            },
+        ),
         migrations.AddField(
             model_name="scheduler",
             name="reminder",

@@ -7,6 +7,7 @@ from schedulers.models.event import Event
 from schedulers.models.execution import SchedulerExecution
 from schedulers.models.installation import Installation
 from schedulers.models.notice import FailedNotice
+from schedulers.models.origin import Origin
 from schedulers.models.process import Leader, Process
 from schedulers.models.queue import ConcurrencyLimit, PausedQueue
 from schedulers.models.reminder import Reminder
@@ -38,6 +39,7 @@ __all__ = [
     "Leader",
     "LogChunk",
     "LoginAttempt",
+    "Origin",
     "PausedQueue",
     "Period",
     "Process",

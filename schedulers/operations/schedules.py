@@ -51,15 +51,17 @@ def create(values: Mapping[str, Any], *, by: Actor = PYTHON) -> Scheduler:
         raise error.item_error from None
 
 
-def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
-    """All or nothing."""
+def create_many(
+    items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON, may_be_over: bool = False
+) -> list[Scheduler]:
+    """All or nothing. With `may_be_over`, one whose time has passed is stored, and never fires."""
     parsing.check_length(items)
     batch = []
     for index, values in enumerate(items):
         with parsing.item(index):
             batch.append(parsing.parse(SchedulerFields, values).given())
     now = clock.now()
-    validator, checker = Validator(now, batch), triggers.TriggerChecker(batch)
+    validator, checker = Validator(now, batch, may_be_over), triggers.TriggerChecker(batch)
     made = [Scheduler(created_by_id=by.user and by.user.pk, created_at=now) for _ in batch]
     for index, (scheduler, given) in enumerate(zip(made, batch, strict=True)):
         with parsing.item(index):

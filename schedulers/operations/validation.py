@@ -31,8 +31,9 @@ REFERENCES: dict[str, type[models.Model]] = {
 class Validator:
     """Looks up each thing that schedulers refer to once, however many schedulers it checks."""
 
-    def __init__(self, now: datetime, batch: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, now: datetime, batch: Sequence[dict[str, Any]], may_be_over: bool = False) -> None:
         self.now = now
+        self.may_be_over = may_be_over
         self.planner = planning.Planner()
         self.found: dict[str, dict[Any, Any]] = {}
         for field, model in REFERENCES.items():
@@ -70,6 +71,9 @@ class Validator:
             timed = bool(scheduler.schedule or scheduler.date_time)
             if scheduler.stay_alive and (timed or not scheduler.worker_id):
                 raise invalid("stay_alive", "An always-on scheduler runs a worker, and has no schedule or date.")
+            if self.may_be_over and scheduler.date_time and scheduler.date_time < self.now - GRACE:
+                # A date that is not new is neither refused nor caught up on.
+                date_before = scheduler.planned_date_time = scheduler.date_time  # type: ignore[attr-defined]
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
             params.check(scheduler, complete=timed or scheduler.stay_alive, just_given="params" in given)
             owed = self.planner.owed(scheduler, self.now)
@@ -90,12 +94,16 @@ class Validator:
                 raise invalid("date_time", "It would never fire: start_at, end_at or paused_until rules it out.")
         if not scheduler.schedule or not plan.expression:
             return
-        if new_schedule and not expressions.parse(scheduler.schedule).next_after(self.now, plan.zone):
+        if (
+            new_schedule
+            and not self.may_be_over
+            and not expressions.parse(scheduler.schedule).next_after(self.now, plan.zone)
+        ):
             raise invalid("schedule", "It will never fire from now on.")
         dropping = plan.dropped and plan.dropped.next_after(self.now, plan.zone)
         if dropping and not plan.expression.next_after(self.now, plan.zone):
             raise invalid("calendar_id", "The calendar is closed on every day of this schedule.")
-        if scheduler.pk is None and scheduler.end_at and not plan.next_after(self.now - GRACE):
+        if scheduler.pk is None and scheduler.end_at and not (self.may_be_over or plan.next_after(self.now - GRACE)):
             raise invalid("end_at", "It would never fire: no slot comes before this.")
 
     def _assign(self, scheduler: Scheduler, given: dict[str, Any]) -> None:

@@ -106,12 +106,13 @@ def _starred(field: str) -> bool:
 def _days(day: str, month: str, weekday: str, year: str, quartz: bool) -> CronDays:
     if quartz and day == weekday == "?":
         raise _refusal("Only one of the day of month and the day of week may be ?.")
-    day, weekday = ("*" if field == "?" else field for field in (day, weekday))
+    both = weekday.startswith("+")
+    day, weekday = ("*" if field == "?" else field for field in (day, weekday.removeprefix("+")))
     days = CronDays(
         *fields.month_days(day),
         *fields.weekdays(fields.QUARTZ_WEEKDAY if quartz else fields.UNIX_WEEKDAY, weekday),
         # Debian's cron goes by the first character, so `*/2` with a weekday needs both to match.
-        either=not (_starred(day) or _starred(weekday)),
+        either=not (both or _starred(day) or _starred(weekday)),
         months=fields.values(fields.MONTH, month),
         years=None if year == "*" else fields.values(fields.YEAR, year),
     )
