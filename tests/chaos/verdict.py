@@ -49,6 +49,7 @@ class Verdict:
             "every execution ended": self.endings,
             "every start is a recorded attempt": self.starts_on_record,
             "every finish is its own attempt's": self.finishes,
+            "no attempt is lost to an error of onbeat's": self.own_errors,
             "no overlap": self.overlaps,
             "no process exits or is left": lambda: self.cluster.complaints,
             "memory stays flat": self.memory,
@@ -106,6 +107,10 @@ class Verdict:
             for earlier, later in pairwise([*past, run] if succeeded else past):
                 if timestamp(earlier["finished_at"]) - timestamp(later["started_at"]) > CLOCK_ERROR:
                     yield f"Execution {pk} was finished by an attempt that began before {earlier['number']} ended."
+
+    def own_errors(self):
+        reasons = (attempt["reason"] for attempts in self.attempts.values() for attempt in attempts)
+        return (reason for reason in reasons if reason.startswith("The Celery worker failed"))
 
     def overlaps(self):
         groups = defaultdict(list)

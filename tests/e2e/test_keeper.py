@@ -1,5 +1,7 @@
 """A keeper with real runners, to which things happen at exact moments."""
 
+from multiprocessing.connection import Connection
+
 import psutil
 import pytest
 from django.db import DataError
@@ -20,16 +22,23 @@ def station(transactional_db, monkeypatch):
     opened.close()
 
 
-def test_neither_a_runner_that_died_between_jobs_nor_a_refused_finish_strands_a_run(station, monkeypatch):
+def test_runners_that_die_before_a_job_cost_it_no_attempt_and_a_refused_finish_strands_nothing(station, monkeypatch):
     worker = Worker.objects.create(name="noop", handler="noop")
     scheduler = schedules.create({"worker_id": worker.pk, "overlap": "allow", "max_retries": 0})
     first, second, third = runs.run_many(scheduler.pk, [{}] * 3)
     serving, finish = keeper.Keeper(station, "default"), finishing.finish
 
+    def killed_at_birth(control):
+        """The next runner's greeting never comes: the warden reports its end instead."""
+        del Connection.recv
+        psutil.Process(control.recv()[0]).kill()
+        return control.recv()
+
     def eventful_finish(outcomes, *rest):
         ended = [outcome.claim.id for outcome in outcomes]
         if ended == [first.pk]:
             # As in a database outage that outlasts the lease.
+            Connection.recv = killed_at_birth
             serving.runner.process.kill()
             eventually(lambda: not psutil.pid_exists(serving.runner.process.pid) and serving.runner.control.poll())
         if ended == [third.pk]:
