@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from schedulers import clock, database, doorbell
@@ -13,7 +14,7 @@ from schedulers.models import TARGETS, Attempt
 from workers.jobs.job import Preparation
 from workers.kinds import KINDS
 from workers.runtime.runner import Assignment
-from workers.runtime.runners import Runner
+from workers.runtime.runners import NoRunner, Runner
 from workers.runtime.station import Station
 from workers.runtime.watch import Watch
 
@@ -129,9 +130,10 @@ class Keeper:
         if isolated and self.runner and self.runner.targets:
             self.station.runners.give_back(self.runner)
             self.runner = None
-        runner = self.runner = self.runner or self.station.runners.borrow(unused=isolated)
-        presence = self.station.presence
-        if not presence.valid or presence.id != self.lease_id:
+        with suppress(NoRunner):
+            self.runner = self.runner or self.station.runners.borrow(unused=isolated)
+        runner, presence = self.runner, self.station.presence
+        if runner is None or not presence.valid or presence.id != self.lease_id:
             self._hand_back(batch)
             return outcomes
 

@@ -28,6 +28,10 @@ IDLE_SECONDS = 300.0
 PIPE_BYTES = 16 * max(4096, mmap.PAGESIZE)
 
 
+class NoRunner(Exception):
+    """A runner could not be started, or ended at once, as it does under a lease that has run out."""
+
+
 class Runner:
     def __init__(self, control: Connection, pipe: int, warden: subprocess.Popen[bytes]) -> None:
         self.control = control
@@ -135,10 +139,10 @@ class Runners:
                     self._start_warden()
                 socket.send_fds(self._orders, [ORDER.pack(self._safe_until)], [theirs.fileno(), writable])
             return Runner(control, readable, self._warden)
-        except BaseException:
+        except Exception as error:
             control.close()
             os.close(readable)
-            raise
+            raise NoRunner(f"A process for jobs could not be started ({error!r}).") from error
 
     def _take_idle(self) -> Runner | None:
         with self._lock:
