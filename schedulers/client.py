@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from django.db import connection
 from django.utils.functional import SimpleLazyObject
 
-from schedulers import clock
+from schedulers import clock, declared
 from schedulers.errors import Conflict, invalid
 from schedulers.handlers import Named
 
@@ -52,8 +52,10 @@ def create_schedule(name: str, **fields: Any) -> "Scheduler":
     """Create the scheduler, or set the given fields on the one that has this name, so it is safe to repeat.
 
     It takes a scheduler's fields, and `handler`, `cron`, `enabled` and `payload`. With no target given, it runs the
-    handler of the same name.
+    handler of the same name. While Django is still loading, it is left to beat, and a stand-in is returned.
     """
+    if declared.too_early():
+        return cast("Scheduler", declared.add(name, fields))
     return declarations.declare(name, fields)
 
 

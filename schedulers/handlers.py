@@ -2,11 +2,11 @@
 
 from typing import Any, Generic, TypeVar
 
-P = TypeVar("P")
+P_contra = TypeVar("P_contra", contravariant=True)
 
 
-class Named(Generic[P]):
-    """A handler that takes a payload of type `P`."""
+class Named(Generic[P_contra]):
+    """A handler that takes a payload of the given type."""
 
     name: str
 

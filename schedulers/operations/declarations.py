@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from django.core.exceptions import ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from schedulers import database, handlers, limits
+from schedulers import database, declared, handlers, limits
 from schedulers.errors import Conflict, NotFound, invalid
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import definitions, parsing, schedules
@@ -47,6 +47,8 @@ def to_run(reference: schedules.Reference | handlers.Named[Any]) -> Scheduler:
     """The scheduler that is meant. A known handler that has none gets one."""
     if isinstance(reference, Scheduler):
         return reference
+    if isinstance(reference, declared.Declared):
+        return schedules.get(reference.name)
     name = reference.name if isinstance(reference, handlers.Named) else reference
 
     def find() -> Scheduler:
@@ -84,6 +86,8 @@ def _values(fields: Mapping[str, Any]) -> dict[str, Any]:
         if ALIASES.get(field) in fields:
             raise invalid(field, f"Is another name for {ALIASES[field]}. Give only one.")
         values[ALIASES.get(field, field)] = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(values.get("triggers"), list):
+        values["triggers"] = [_with_real_id(condition) for condition in values["triggers"]]
     if "params" in values:
         values["params"] = as_params(values["params"])
     if (handler := values.pop("handler", None)) is not None:
@@ -93,6 +97,12 @@ def _values(fields: Mapping[str, Any]) -> dict[str, Any]:
             raise invalid("handler", "Give a handler or the id of a target, not both.")
         values["worker_id"] = _worker_of(handler if isinstance(handler, str) else handler.name).pk
     return NO_TARGET | values if any(values.get(field) for field in NO_TARGET) else values
+
+
+def _with_real_id(condition: Any) -> Any:
+    if isinstance(condition, dict) and isinstance(upstream := condition.get("scheduler_id"), declared.Declared):
+        return {**condition, "scheduler_id": schedules.get(upstream.name).pk}
+    return condition
 
 
 def _worker_of(handler: str) -> Worker:

@@ -6,7 +6,8 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
-from schedulers import client
+from schedulers import client, declared
+from schedulers.beat.declarer import Declarer
 from schedulers.errors import Conflict, NotFound, sentence
 from schedulers.models import AuditEntry, Reminder, Scheduler, SchedulerExecution, Worker
 from schedulers.operations import queues, schedules
@@ -145,3 +146,18 @@ def test_stats_and_metrics_count_the_runs(sim):
     stats, metrics = client.stats("fail"), client.metrics()
     assert (stats.total_runs, stats.success_count, stats.failure_count) == (3, 2, 1)
     assert (metrics.completed_today, metrics.failed_today) == (2, 1)
+
+
+def test_schedules_created_at_import_are_stored_when_beat_starts(sim, monkeypatch, caplog):
+    monkeypatch.setattr(declared, "waiting", {})
+    with monkeypatch.context() as loading:
+        loading.setattr(declared, "held_back", True)
+        client.create_schedule("bad", handler=noop, cron="61 * * * *")
+        first = client.create_schedule("first", handler=noop)
+        client.create_schedule("second", handler=noop, triggers=[{"type": "job", "scheduler_id": first.id}])
+    assert not Scheduler.objects.exists()
+    Declarer().tick(sim.now)
+    assert "create_schedule('bad') was refused: schedule:" in caplog.text
+    client.trigger(first)
+    sim.run()
+    assert client.stats("second").success_count == 1

@@ -1,8 +1,10 @@
 """Programs as workers."""
 
+import errno
 import json
 import os
 import selectors
+import shutil
 import signal
 import subprocess
 import time
@@ -69,8 +71,18 @@ def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> sub
         except OSError as error:
             if worker.cwd and error.filename == worker.cwd:
                 raise JobFailed(f"The working folder {worker.cwd!r} cannot be used: {error.strerror}.") from None
-            hint = " Give the program and each argument as an item of its own." if " " in command[0] else ""
+            hint = _hint(error, command[0], worker.cwd, variables.get("PATH"))
             raise JobFailed(f"The command {command[0]!r} could not be started: {error.strerror}.{hint}") from None
+
+
+def _hint(error: OSError, program: str, cwd: str, path: str | None) -> str:
+    """The system blames the script for what is wrong with its first line."""
+    found = shutil.which(os.path.join(cwd, program) if "/" in program else program, path=path)
+    if found and error.errno == errno.ENOENT:
+        return " The file is there, so its #! line names a missing program or has a Windows line ending."
+    if error.errno == errno.ENOEXEC:
+        return " A script must start with a #! line, in UTF-8 with no byte-order mark."
+    return " Give the program and each argument as an item of its own." if " " in program and not found else ""
 
 
 def _anything_left() -> bool:

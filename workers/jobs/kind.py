@@ -7,12 +7,13 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management import get_commands
 
+from schedulers import database
 from schedulers.errors import invalid, sentence
 from schedulers.models import Scheduler, Worker
 from schedulers.models.columns import json_text
 from workers.jobs import celery_tasks, commands, definition, environment, handlers, management_commands
 from workers.jobs.definition import Action
-from workers.jobs.job import Job, JobFailed, Preparation
+from workers.jobs.job import Job, JobFailed, Preparation, reason_for
 
 #: Each has `check_params(worker, value, params, complete=)` and `run(worker, value, job)`.
 TYPES: dict[str, Any] = {
@@ -47,7 +48,13 @@ class WorkerKind:
         if not target.checked:
             _check_stored(target, "worker_id")
             target.checked = True
-        _check_params(target, definition.actions(target, target.chosen_steps), params, complete)
+        try:
+            _check_params(target, definition.actions(target, target.chosen_steps), params, complete)
+        except (ValidationError, *database.TRANSIENT):
+            raise
+        except Exception as error:
+            # A payload's validators and a command's parser are users' code, and beat checks rows too.
+            raise invalid("params", f"Could not be checked for {target}: {reason_for(error)}") from error
 
     def check_references(self, params: dict[str, Any]) -> None:
         """A worker's params name no rows."""

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, get_args, get_origin
@@ -14,10 +15,12 @@ from workers.jobs.job import Job
 
 MOST_CAUSES = 20
 
+_building = threading.Lock()
+
 
 class PayloadType:
     def __init__(self, declared: Any) -> None:
-        with _allowing_plain_typed_dicts():
+        with _building, _allowing_plain_typed_dicts():
             self.adapter = pydantic.TypeAdapter(declared)
         config = getattr(declared, "model_config", None) or getattr(declared, "__pydantic_config__", {})
         self.decides_on_extras = "extra" in config

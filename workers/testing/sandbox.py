@@ -16,13 +16,16 @@ from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, ConnectionHandler, connections, transaction
 from django.test import override_settings, utils
 
+from schedulers import declared
+
+APPS = ["django.contrib.auth", "django.contrib.contenttypes", "django_celery_beat", "schedulers", "workers"]
 IN_MEMORY = {"ENGINE": "django.db.backends.sqlite3", "NAME": "file:onbeat_test_mode?mode=memory&cache=shared"}
 
 
 def set_up_django() -> None:
     if not settings.configured and not os.environ.get(ENVIRONMENT_VARIABLE):
         settings.configure(
-            INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "schedulers", "workers"],
+            INSTALLED_APPS=APPS,
             DATABASES={DEFAULT_DB_ALIAS: dict(IN_MEMORY)},
             SECRET_KEY=os.urandom(32).hex(),
             TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
@@ -31,6 +34,7 @@ def set_up_django() -> None:
         )
     if not apps.ready and not apps.loading:
         django.setup()
+        declared.held_back = True
 
 
 def django_runs_the_test() -> bool:

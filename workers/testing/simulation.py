@@ -11,7 +11,7 @@ from unittest import mock
 from django.db import DatabaseError, connection
 from django.db.models import Min
 
-from schedulers import client, clock, doorbell
+from schedulers import client, clock, declared, doorbell
 from schedulers.beat import firing
 from schedulers.beat.sweep import Sweep
 from schedulers.lifecycle import admission, claims, finishing
@@ -41,11 +41,16 @@ class Simulation:
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
-        if not sandbox.django_runs_the_test():
-            self._undo.enter_context(sandbox.own_database_and_mailbox())
-        self._undo.enter_context(mock.patch.object(client, "skip_ahead", self._skip_ahead))
-        self._undo.enter_context(clock.use(self.clock))
-        self._undo.enter_context(mock.patch.object(doorbell.bell, "ring"))
+        with ExitStack() as undo:
+            if not sandbox.django_runs_the_test():
+                undo.enter_context(sandbox.own_database_and_mailbox())
+            undo.enter_context(mock.patch.object(declared, "held_back", False))
+            undo.enter_context(mock.patch.object(client, "skip_ahead", self._skip_ahead))
+            undo.enter_context(mock.patch.object(doorbell.bell, "ring"))
+            undo.enter_context(clock.use(self.clock))
+            for name, fields in declared.waiting.items():
+                client.create_schedule(name, **fields)
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:

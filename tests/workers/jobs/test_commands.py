@@ -129,6 +129,15 @@ def test_a_failure_says_how_the_command_ended(ran, worker, fields, state, reason
     assert run.state == state and reason in run.failed_reason
 
 
+@pytest.mark.parametrize(
+    ("script", "hint"), [(b"#!/bin/sh\r\n", "Windows line ending"), (b"\xef\xbb\xbf#!/bin/sh\n", "byte-order mark")]
+)
+def test_a_script_that_an_editor_spoiled_is_explained(ran, worker, tmp_path, script, hint):
+    (tmp_path / "load").write_bytes(script)
+    (tmp_path / "load").chmod(0o700)
+    assert hint in ran(worker(command=["./load"], cwd=str(tmp_path))).failed_reason
+
+
 def test_any_bytes_reach_the_log(ran, worker):
     run = ran(worker(command=[sys.executable, "-S", "-c", "import os; os.write(2, bytes(range(256)))"]))
     assert bytes(run.log_chunks.get().data) == bytes(range(256))

@@ -103,6 +103,18 @@ def test_a_payload_that_a_new_release_cannot_read_is_a_dead_letter_at_once(sim):
     assert raised.value.execution.attempt == 1 and "dropped" not in str(raised.value)
 
 
+def test_a_payload_type_that_is_broken_flags_only_its_own_rows(sim, make):
+    @handler
+    def broken(job: "Job[Missing]"):  # noqa: F821
+        pass
+
+    assert "name 'Missing' is not defined" in refusal(client.create_schedule, "broken")
+    bad = Scheduler.objects.create(worker=Worker.objects.create(name="b", handler="broken"), schedule="* * * * *")
+    good = Scheduler.objects.create(worker=make().worker, schedule="* * * * *")
+    sim.advance(60)
+    assert "Could not be checked" in client.get_schedule(bad).problem and good.executions.get().state == "succeeded"
+
+
 def test_the_handlers_options_are_defaults_that_a_scheduler_overrides(sim):
     starts = []
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from schedulers import client
 from schedulers.lifecycle import finishing, steps
 from schedulers.lifecycle.records import Outcome
-from schedulers.models import Step
+from schedulers.models import Reminder, Step
 from schedulers.operations import definitions
 from workers import Job, handler
 
@@ -85,6 +85,7 @@ def test_a_choice_of_steps_must_exist_and_go_on_existing(pipeline, make):
     for refused, cause in (
         (lambda: pipeline(steps=["lod"]), "has no step 'lod'. It has extract, clean, load, publish"),
         (lambda: pipeline(steps=[]), "at least one step"),
+        (lambda: make(reminder_id=Reminder.objects.create(name="r").pk, steps=["a"]), "Only a worker has steps"),
         (lambda: make(steps=["load"]), "has no steps to choose from"),
     ):
         with pytest.raises(ValidationError, match=cause) as raised:

@@ -1,0 +1,24 @@
+"""The chore that stores the schedules which modules created as they were imported."""
+
+from datetime import datetime
+
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+
+from schedulers import declared
+from schedulers.errors import Conflict, NotFound, sentence
+from schedulers.journal import log
+from schedulers.loops import Loop
+
+
+class Declarer(Loop):
+    interval = 3600.0
+
+    def tick(self, now: datetime) -> None:
+        for name, fields in list(declared.waiting.items()):
+            from schedulers.operations import declarations
+
+            try:
+                declarations.declare(name, fields)
+            except (ValidationError, NotFound, Conflict, ImproperlyConfigured) as error:
+                log.error("create_schedule(%r) was refused: %s", name, sentence(error))
+            del declared.waiting[name]
