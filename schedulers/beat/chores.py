@@ -5,6 +5,7 @@ from collections.abc import Callable
 from django.apps import apps
 
 from schedulers import broker
+from schedulers.beat.declarer import Declarer
 from schedulers.beat.leadership import Leadership, WhileLeading
 from schedulers.beat.pruning import Pruner
 from schedulers.beat.recovery import Admitter, Reaper, Ringer
@@ -19,6 +20,7 @@ from schedulers.triggers.timers import Timers
 from schedulers.triggers.watching.chore import Watching
 
 every_beat: list[Callable[[], Loop]] = [
+    Declarer,
     Sweep,
     Replanner,
     Ringer,

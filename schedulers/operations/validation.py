@@ -74,6 +74,8 @@ class Validator:
             if self.may_be_over and scheduler.date_time and scheduler.date_time < self.now - GRACE:
                 # A date that is not new is neither refused nor caught up on.
                 date_before = scheduler.planned_date_time = scheduler.date_time  # type: ignore[attr-defined]
+            if scheduler.steps is not None and not scheduler.worker_id:
+                raise invalid("steps", "Only a worker has steps.")
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
             params.check(scheduler, complete=timed or scheduler.stay_alive, just_given="params" in given)
             owed = self.planner.owed(scheduler, self.now)
