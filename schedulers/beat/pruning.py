@@ -63,7 +63,7 @@ def _walk(what: str, expired: QuerySet[SchedulerExecution], delete: Callable[[Se
     """Oldest first, stepping over what must stay, so that no batch reads it again."""
     ahead = expired = expired.exclude(DEAD_LETTER).order_by("finished_at", "pk")
     while rows := list(ahead.values_list("pk", "scheduler_id", "finished_at")[:BATCH]):
-        spared = _last_runs({scheduler_id for _, scheduler_id, _ in rows})
+        spared = _last_runs({scheduler_id for _, scheduler_id, _ in rows if scheduler_id})
         with database.short_transaction():
             # Checked again under the lock, since somebody may just have retried one.
             chosen = expired.filter(pk__in=[pk for pk, _, _ in rows if pk not in spared])
@@ -75,14 +75,14 @@ def _walk(what: str, expired: QuerySet[SchedulerExecution], delete: Callable[[Se
         yield
 
 
-def _last_runs(scheduler_ids: set[int | None]) -> set[int]:
+def _last_runs(scheduler_ids: set[int]) -> set[int]:
     """Each scheduler's last record, last run that started, and last success."""
     own = executions.filter(scheduler_id=OuterRef("pk"), finished_at__isnull=False).order_by("-pk").values("pk")
     newest = [Subquery(runs[:1]) for runs in (own, own.filter(attempt__gt=0), own.filter(state="succeeded"))]
-    return {pk for row in Scheduler.objects.filter(pk__in=scheduler_ids - {None}).values_list(*newest) for pk in row}
+    return {pk for row in Scheduler.objects.filter(pk__in=scheduler_ids).values_list(*newest) for pk in row}
 
 
-#: `workers` adds its own to these at start-up.
+#: The standalone service adds its own at start-up. Report files and alerts have chores of their own in `workers`.
 rules: list[Rule] = [
     history,
     logs,

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ImproperlyConfigured
 
 from schedulers import retention
@@ -130,6 +131,13 @@ def test_events_and_audit_entries_go_but_a_file_that_is_still_there_is_remembere
     assert set(WatchedFile.objects.values_list("name", flat=True)) == {"there", "just gone"}
 
 
+def test_expired_logins_go(sim, prune):
+    for days in (1, 3):
+        Session.objects.create(session_key=f"{days} days", expire_date=sim.now + timedelta(days=days))
+    prune(after_days=2)
+    assert Session.objects.get().pk == "3 days"
+
+
 def test_zero_keeps_for_ever_and_a_bad_setting_stops_only_its_own_rule(sim, settings, make, ran, prune):
     scheduler = make("echo")
     both = {ran(scheduler), ran(scheduler)}
@@ -142,5 +150,6 @@ def test_zero_keeps_for_ever_and_a_bad_setting_stops_only_its_own_rule(sim, sett
     pruner = pruning.Pruner()
     with pytest.raises(ImproperlyConfigured, match="ONBEAT_KEEP_LOGS_DAYS must be from 0"):
         pruner.tick(sim.now)
-    pruner.tick(sim.now)
+    while pruner.tick(sim.now) is not None:
+        pass
     assert not Event.objects.exists()
