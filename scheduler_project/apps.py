@@ -9,7 +9,12 @@ class ProjectConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
+        from django.contrib.sessions.models import Session
+
+        from schedulers.beat import pruning
+
         import_module("scheduler_project.celery")
+        pruning.rules.append(lambda now: pruning.in_batches(Session.objects.filter(expire_date__lt=now)))
 
 
 class AdminConfig(admin_apps.SimpleAdminConfig):
