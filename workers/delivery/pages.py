@@ -38,6 +38,7 @@ def inbox_page(request: HttpRequest) -> HttpResponse:
         "items": shown[:PAGE],
         "older": shown[PAGE - 1].pk if len(shown) > PAGE else None,
         "before": before,
+        "user": request.user,
         "unread": items.filter(read_at=None).count(),
         "zone": TIMEZONE(),
     }
