@@ -18,7 +18,7 @@ from tests.support.stack import ROOT
 RANKS = ["anybody", "login", "viewer", "operator", "editor", "superuser"]
 CALLERS = dict(zip(["stranger", "user", *RANKS[2:]], range(6), strict=True))
 #: What is open outside the API: the ways in and out, and links that carry their own signed permission.
-OPEN_PAGES = {"", "inbox-login", "inbox-logout", "download"}
+OPEN_PAGES = {"", "login", "inbox-logout", "download"}
 
 
 def documented():
