@@ -1,0 +1,1 @@
+from tests.support.moving import onbeat, write  # noqa: F401

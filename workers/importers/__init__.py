@@ -1,0 +1,1 @@
+"""Bringing schedules over from a crontab and from django-celery-beat."""

@@ -1,0 +1,175 @@
+"""A crontab's jobs as schedulers. They arrive disabled, because cron still runs them."""
+
+import getpass
+import hashlib
+import os
+import pwd
+import re
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from schedulers.conf import TIMEZONE
+from schedulers.models import Scheduler, Worker
+from schedulers.operations import definitions, schedules
+from schedulers.operations.audit import PYTHON, Actor
+from schedulers.timing import expressions, zones
+from workers.importers import arrivals, crontab_lines
+from workers.importers.arrivals import Arrival, Importer
+from workers.importers.crontab_lines import Line
+from workers.jobs import environment
+from workers.models import AlertRule
+
+CRONS_PATH = "/usr/bin:/bin"
+USER = re.compile(r"([A-Za-z_][\w.-]*)\s+(\S.*)")
+# Words that say how a job is started, and not what it is.
+WRAPPERS = {"cd", "test", "[", "command", "flock", "nice", "ionice", "timeout", "env", "sudo", "exec", "sh", "bash"}
+WRAPPERS |= {"python", "python3", "php", "perl", "ruby", "node", "source", ".", "sleep"}
+
+
+class CrontabImporter(Importer):
+    def __init__(self, path: str, system: bool, timezone: str, by: Actor) -> None:
+        super().__init__("import_crontab", path)
+        self.system, self.timezone, self.by = system, timezone, by
+        self.own_user = getpass.getuser()
+        self.seen: Counter[str] = Counter()
+
+    def take(self, line: Line) -> Arrival:
+        # A line that is repeated runs twice, so it is two schedulers.
+        self.seen[job := f"{line.schedule} {' '.join(line.rest.split())}"] += 1
+        key = hashlib.sha256(f"{job} {self.seen[job]}".encode()).hexdigest()
+        return self.bring(f"line {line.number}: {line.text}", key, partial(self._create, line, key))
+
+    def _create(self, line: Line, key: str, arrival: Arrival) -> Scheduler:
+        user, text = self._user_and_command(line)
+        if line.schedule.lower() == "@reboot":
+            raise ValidationError("@reboot names no time. To keep a command running, give a scheduler stay_alive.")
+        schedule = crontab_lines.settled(line.schedule, key)
+        zone = zones.zone(line.variables.get("CRON_TZ") or self.timezone)
+        old = arrivals.firings(lambda after: expressions.parse(schedule).next_after(after, zone), self.now)
+        arrival.old_firings = [at.astimezone(zone) for at in old]
+        command, given = crontab_lines.split_input(text)
+        name = f"{_program(command)}-{key[:8]}"
+        worker = self._worker(name, user, command, line.variables, arrival.notes)
+        worker.stdin = given
+        definitions.save(worker, by=self.by)
+        delay = line.variables.get("RANDOM_DELAY", "")
+        values = {"name": name, "description": (line.comment or command)[:10_000], "worker_id": worker.pk}
+        values |= {"schedule": schedule, "timezone": zone.key, "jitter": 60 * float(delay) if delay.isdecimal() else 0}
+        # cron retries nothing, makes up for no downtime, and does not wait for the last run.
+        values |= {"status": False, "max_retries": 0, "missed": "skip", "overlap": "allow"}
+        scheduler = schedules.create(values, by=self.by)
+        self._alert(scheduler, line.variables.get("MAILTO", ""), arrival.notes)
+        arrival.notes += self._cautions(line, user, command, schedule, zone.key)
+        return scheduler
+
+    def _user_and_command(self, line: Line) -> tuple[str, str]:
+        if not line.schedule:
+            raise ValidationError("This is neither a variable, nor five time fields or an @ form and then a command.")
+        if re.match(r"[*?0-9][*0-9,/-]*\s", line.rest):
+            raise ValidationError("It has more than cron's five time fields.")
+        user, text = self.own_user, line.rest
+        if self.system:
+            if not (found := USER.fullmatch(line.rest)):
+                raise ValidationError(
+                    "A system crontab has a user before the command. If this is none, give --no-system."
+                )
+            user, text = found.groups()
+        # cronie's flag for mailing only when the command fails.
+        return user, re.sub(r"^-n\s+", "", text)
+
+    def _worker(self, name: str, user: str, command: str, variables: dict[str, str], notes: list[str]) -> Worker:
+        home = os.path.expanduser(f"~{user}")
+        home = home if os.access(home, os.X_OK) else os.path.expanduser("~")
+        env = {"SHELL": "/bin/sh", "PATH": CRONS_PATH, "HOME": home, **variables, "LOGNAME": user}
+        if odd := [variable for variable in env if not (variable.isascii() and variable.isidentifier())]:
+            notes.append(f"Left out, as no shell could read it: the variable {', '.join(map(repr, odd))}.")
+        if secrets := [variable for variable, value in env.items() if variable not in odd and _secret(variable, value)]:
+            notes.append(f"Not stored, as it looks like a secret: {', '.join(secrets)}. Set it for the Celery worker.")
+        env = {variable: value for variable, value in env.items() if variable not in (*odd, *secrets)}
+        # One that is left from a scheduler that was deleted is used again.
+        worker = Worker.objects.filter(name=name, schedulers=None).first() or Worker(name=name)
+        worker.command, worker.cwd, worker.pass_params = [env["SHELL"], "-c", command], env["HOME"], False
+        worker.env, worker.secrets = env, secrets or None
+        return worker
+
+    def _alert(self, scheduler: Scheduler, mail_to: str, notes: list[str]) -> None:
+        named = re.findall(r"[^,\s]+", mail_to)
+        addresses = [address for address in named if re.fullmatch(r"[^@]+@[^@]+", address)]
+        if addresses:
+            try:
+                rule = AlertRule(event="failed", scheduler=scheduler, deliver_to={"email": addresses})
+                definitions.save(rule, by=self.by)
+                notes.append(f"{', '.join(addresses)} will be told of failures. Output is kept in the log, not mailed.")
+            except ValidationError:
+                addresses = []
+        if others := [name for name in named if name not in addresses]:
+            notes.append(f"MAILTO names {', '.join(others)}, which is no mail address. Add an alert rule instead.")
+
+    def _cautions(self, line: Line, user: str, command: str, schedule: str, zone: str) -> list[str]:
+        first = command.split(None, 1)[0] if command.strip() else ""
+        unknown = USER.fullmatch(command) and first not in WRAPPERS | {"echo", "export", "for", "if", "umask", "set"}
+        missing = unknown and not shutil.which(first, path=line.variables.get("PATH", CRONS_PATH))
+        hint = "" if self.system else " If it is a user's name, give --system."
+        cautions = {
+            f"It will run as the Celery worker's user, and not as {user}.": user != self.own_user,
+            f"cron picks a random value for ~. This keeps one: {schedule}.": schedule != line.schedule,
+            f"TZ is passed to the command. As in cron, it does not move the schedule, which is in {zone}.": (
+                line.variables.get("TZ", zone) != zone
+            ),
+            "What it leaves running in the background is stopped when it ends.": re.search(
+                r"(?<![&>\\])&\s*$", command
+            ),
+            f"There is no program {first} on its PATH on this machine.{hint}": missing,
+        }
+        return [text for text, applies in cautions.items() if applies]
+
+
+def run(
+    path: str, text: str, *, system: bool | None, timezone: str | None, dry_run: bool, by: Actor = PYTHON
+) -> list[Arrival]:
+    lines = list(crontab_lines.read(text))
+    zone = zones.zone(timezone or _machines_zone()).key
+    with transaction.atomic():
+        importer = CrontabImporter(path, _is_system(path, lines) if system is None else system, zone, by)
+        found = [importer.take(line) for line in lines]
+        transaction.set_rollback(dry_run)
+    return found
+
+
+def _is_system(path: str, lines: Sequence[Line]) -> bool:
+    """By where it is, or else by a command that starts with what is a user here and not a program."""
+    if Path(path).absolute() == Path("/etc/crontab") or Path(path).absolute().parent.name == "cron.d":
+        return True
+    users = {account.pw_name for account in pwd.getpwall()}
+    firsts = {found[1] for line in lines if (found := USER.fullmatch(line.rest))}
+    return any(not shutil.which(word) for word in firsts & users)
+
+
+def _machines_zone() -> str:
+    """The one that cron goes by. Django has replaced this process's own."""
+    name = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
+    return "UTC" if name == "Etc/UTC" else name or TIMEZONE()
+
+
+def _secret(name: str, value: str) -> bool:
+    named = environment.SECRET_NAME.search(name) and value and not value.startswith("/")
+    return bool(named or environment.URL_WITH_PASSWORD.search(value))
+
+
+def _program(command: str) -> str:
+    """A word to name the job by."""
+    for part in re.split(r"[;&|(){}]+", command):
+        words = part.split()
+        if words and words[0] in ("cd", "test", "[", "command", "source", ".", "sleep"):
+            continue
+        for word in words:
+            name = word.strip("\"'").rpartition("/")[2]
+            if name not in WRAPPERS and re.fullmatch(r"[A-Za-z][\w.-]*", name) and not name.endswith(".lock"):
+                return name.partition(".")[0][:100]
+    return "cron"

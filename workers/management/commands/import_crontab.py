@@ -1,0 +1,28 @@
+from argparse import ArgumentParser, BooleanOptionalAction
+from typing import Any
+
+from django.core.management import CommandError
+
+from schedulers.files import syntax
+from schedulers.management import base
+from workers.importers import arrivals, crontab
+
+
+class Command(base.DataCommand):
+    help = "Turn a crontab's jobs into disabled schedulers. Safe to repeat."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="A crontab, or - for standard input.")
+        parser.add_argument("--dry-run", action="store_true", help="Show old and new firing times, and change nothing.")
+        parser.add_argument("--system", action=BooleanOptionalAction, help="Whether each job names its user.")
+        parser.add_argument("--timezone", help="The zone of the machine that cron runs on. The default is this one's.")
+
+    def handle(self, *args: Any, file: str, dry_run: bool, **options: Any) -> None:
+        path = "/dev/stdin" if file == "-" else file
+        chosen = {"system": options["system"], "timezone": options["timezone"], "dry_run": dry_run}
+        found = crontab.run(path, syntax.text_of(path), **chosen, by=base.ACTOR)
+        self.show(found, lambda: "\n".join(arrivals.report(found, dry_run)))
+        if found and not any(arrival.scheduler_id for arrival in found):
+            raise CommandError("None of its lines could be imported.")
+        if not dry_run and any(arrival.outcome == "imported" for arrival in found):
+            self.note("They are disabled. Take each out of the crontab, and then `resume` it by name.")
