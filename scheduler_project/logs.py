@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
@@ -50,7 +51,7 @@ def _time(record: logging.LogRecord) -> str:
     return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _object(shared: dict[str, object], message: str, **more: str) -> str:
+def _object(shared: Mapping[str, object], message: str, **more: str) -> str:
     # The first of each counts, because a job's own words come later in the line.
     ids = {name: int(number) for name, number in reversed(IDS.findall(message))}
     return json.dumps({**shared, "message": message, **ids, **more})

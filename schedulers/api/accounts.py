@@ -1,6 +1,6 @@
 """/tokens and /audit."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
@@ -36,7 +36,8 @@ class AuditQuery(PageQuery, AuditFilter):
 
 def tokens_of(request: Request) -> QuerySet[ApiToken]:
     rows = ApiToken.objects.select_related("user")
-    return rows if access.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk)
+    user: Any = request.user
+    return rows if access.SUPERUSER.held_by(user) else rows.filter(user=user)
 
 
 class Tokens(Endpoint):

@@ -65,5 +65,5 @@ def shown(model: type[models.Model], name: str = "", example: Any = None, /, **m
 
 
 def with_example(example: Any) -> ConfigDict:
-    examples = {"examples": [to_jsonable_python(example)]} if example else None
+    examples: Any = {"examples": [to_jsonable_python(example)]} if example else None
     return ConfigDict(defer_build=True, json_schema_extra=examples)

@@ -85,11 +85,11 @@ class HoldsRight(permissions.BasePermission):
 
 
 class Endpoint(views.APIView):
-    authentication_classes = [TokenAuthentication, authentication.SessionAuthentication]
+    authentication_classes: Any = [TokenAuthentication, authentication.SessionAuthentication]
     permission_classes = [HoldsRight]
     parser_classes = [wire.Parser]
     renderer_classes = [wire.Renderer]
-    content_negotiation_class = wire.AlwaysJSON  # type: ignore[assignment]
+    content_negotiation_class = wire.AlwaysJSON
     http_method_names = [*METHODS, "head"]
     throttle_classes = ()
     versioning_class = None

@@ -8,7 +8,7 @@ from operator import or_
 from types import GenericAlias, UnionType
 from typing import Any, get_args, get_origin
 
-from django.db.models.base import ModelBase
+from django.db.models import Model
 from django.urls import URLResolver
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -177,4 +177,4 @@ def _describable(kind: Any) -> Any:
         return reduce(or_, map(_describable, get_args(kind)))
     if get_origin(kind) is list:
         return GenericAlias(list, _describable(get_args(kind)[0]))
-    return columns.shown(kind) if isinstance(kind, ModelBase) else kind
+    return columns.shown(kind) if isinstance(kind, type) and issubclass(kind, Model) else kind

@@ -135,8 +135,9 @@ class Run(Endpoint):
 
         Giving `params` needs an editor. A repeated `idempotency_key` answers with the first execution.
         """
-        access.check_run(request.user, parsing.parse(RunFields, request.data).params)
-        return Response(records.execution_in_full(runs.run(id, request.data, by=self.actor)), 201)
+        asked = parsing.parse(RunFields, request.data)
+        access.check_run(request.user, asked.params)
+        return Response(records.execution_in_full(runs.run(id, asked.given(), by=self.actor)), 201)
 
 
 class Pause(Endpoint):

@@ -46,7 +46,9 @@ def issue(user: Any, values: Mapping[str, Any] | None = None, *, by: Actor = PYT
         raise invalid("expires_at", "Give expires_in or expires_at, not both.")
     now = clock.now()
     end = now + timedelta(seconds=asked.expires_in) if asked.expires_in else None
-    if asked.expires_at and (end := zones.moment(asked.expires_at, zones.zone(TIMEZONE()))) <= now:
+    if asked.expires_at:
+        end = zones.moment(asked.expires_at, zones.zone(TIMEZONE()))
+    if end and end <= now:
         raise invalid("expires_at", f"{end.isoformat()} is in the past.")
     key = PREFIX + secrets.token_hex(24)
     token = ApiToken(user=user, name=asked.name or "", digest=_digest(key), created_at=now, expires_at=end)
