@@ -203,7 +203,9 @@ def create_all(objects: Sequence[models.Model]) -> None:
     # bulk_create would spend most of its time compiling each value on its own.
     model, db = type(objects[0]), connections[DEFAULT_DB_ALIAS]
     fields = [field for field in model._meta.concrete_fields if not field.generated and not field.primary_key]
-    rows = [{field.column: getattr(instance, field.attname) for field in fields} for instance in objects]
+    rows: list[dict[Any, Any]] = [
+        {field.column: getattr(instance, field.attname) for field in fields} for instance in objects
+    ]
     for field in fields:
         if field.is_relation or isinstance(field, models.JSONField):
             for row in rows:
