@@ -1,11 +1,13 @@
 """The `onbeat` command, and `manage.py`."""
 
+import logging.config
 import os
 import sys
 
 import django
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import CommandError, execute_from_command_line
+from django.core.management import CommandError, execute_from_command_line, load_command_class
 
 ROLES = {"web", "beat", "worker", "supervisor"}
 
@@ -18,6 +20,9 @@ def main() -> None:
     if os.environ.get("ONBEAT_MODULES"):
         sys.path.append(os.getcwd())
     try:
+        if _only_watches(sys.argv[1:]):
+            logging.config.dictConfig(settings.LOGGING)
+            return load_command_class("scheduler_project", sys.argv[1]).run_from_argv(["onbeat", *sys.argv[1:]])
         django.setup()
         if ROLES.intersection(sys.argv[1:2]) and not {"-h", "--help"}.intersection(sys.argv):
             from scheduler_project import installation
@@ -25,4 +30,9 @@ def main() -> None:
             installation.check_before_serving()
     except (ImproperlyConfigured, CommandError) as error:
         sys.exit(str(error))
-    execute_from_command_line(["onbeat", *sys.argv[1:]])
+    return execute_from_command_line(["onbeat", *sys.argv[1:]])
+
+
+def _only_watches(arguments: list[str]) -> bool:
+    """`up` and its web server's master only watch other processes, so they do without the apps and their memory."""
+    return arguments[:1] == ["up"] or arguments[:2] == ["web", "--fd"]

@@ -15,8 +15,9 @@ class WorkersConfig(AppConfig):
 
     def onbeat_leader_chores(self) -> list[Loop]:
         from workers.alerts import chores
+        from workers.delivery.expiry import Expiry
 
-        return chores.of_the_leader()
+        return [*chores.of_the_leader(), Expiry()]
 
     def onbeat_file_sections(self) -> list[Any]:
         from workers import files
@@ -25,12 +26,9 @@ class WorkersConfig(AppConfig):
 
     def ready(self) -> None:
         from schedulers import kinds
-        from schedulers.beat import chores
-        from workers.delivery.expiry import Expiry
         from workers.kinds import KINDS
 
         kinds.registered.update(KINDS)
-        chores.leader_only.append(Expiry)
         import_module("workers.tasks")
         import_module("workers.alerts.wiring")
         for module in MODULES():

@@ -10,10 +10,16 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--new-key", action="store_true", help="Make this SECRET_KEY the installation's.")
+        parser.add_argument("--demo", action="store_true", help="Add sample data, reports, workers and schedulers.")
 
-    def handle(self, *args: Any, new_key: bool, **options: Any) -> None:
+    def handle(self, *args: Any, new_key: bool, demo: bool, **options: Any) -> None:
         if password := installation.set_up(adopt_key=new_key):
             self.stdout.write(f"Created the user admin with the password: {password}")
         elif options["verbosity"]:
             self.stdout.write("onbeat is set up.")
         self.stdout.flush()
+        if demo:
+            from scheduler_project.demo.seed import seed
+
+            for left_out in seed():
+                self.stdout.write(left_out)

@@ -3,6 +3,7 @@ import http.client
 import os
 import signal
 import socket
+import subprocess
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
@@ -10,18 +11,17 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError, call_command
-from django.db import connections
+from django.core.management import BaseCommand, CommandError
 
 from scheduler_project import address, broker
 from scheduler_project.launcher import Child, Launcher
-from schedulers.management import base
 
 ONBEAT = [sys.executable, "-P", "-m", "scheduler_project"]
 
 
-class Command(base.Command):
+class Command(BaseCommand):
     help = "Set up, then run every role. Ctrl-C lets running jobs finish; a second one stops them."
+    requires_system_checks: Any = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         address.add_arguments(parser)
@@ -33,13 +33,6 @@ class Command(base.Command):
         if concurrency is not None and concurrency < 1:
             raise CommandError("--concurrency must be at least 1.")
         with sole_use_of_home(), address.listen(host, port) as listener:
-            call_command("setup", verbosity=0, stdout=self.stdout)
-            if options["demo"]:
-                from scheduler_project.demo.seed import seed
-
-                for left_out in seed():
-                    self.say(left_out)
-            connections.close_all()
             url = os.environ.get("ONBEAT_BASE_URL") or address.url(listener)
             environment = {
                 **os.environ,
@@ -47,6 +40,7 @@ class Command(base.Command):
                 "ONBEAT_HOME": str(settings.ONBEAT_HOME),
                 "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
             }
+            set_up(environment, demo=options["demo"])
             launcher = Launcher(roles(listener, concurrency, queues), environment)
             try:
                 while not launcher.interrupts and not healthy(listener):
@@ -62,6 +56,15 @@ class Command(base.Command):
     def say(self, text: str) -> None:
         self.stdout.write(text)
         self.stdout.flush()
+
+
+def set_up(environment: dict[str, str], *, demo: bool) -> None:
+    """If it fails, it has said why."""
+    try:
+        if code := subprocess.call([*ONBEAT, "setup", "--verbosity", "0", *["--demo"] * demo], env=environment):
+            sys.exit(code)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def roles(listener: socket.socket, concurrency: int | None, queues: str) -> list[Child]:

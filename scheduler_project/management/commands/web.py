@@ -1,17 +1,15 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from django.core.wsgi import get_wsgi_application
-from django.urls import get_resolver
+from django.core.management import BaseCommand
 from gunicorn.app.base import BaseApplication
 
 from scheduler_project import address
-from schedulers.management import base
-from workers.alerts import wiring
 
 
-class Command(base.Command):
+class Command(BaseCommand):
     help = "Serve the admin and the API, in the foreground."
+    requires_system_checks: Any = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         address.add_arguments(parser)
@@ -20,8 +18,11 @@ class Command(base.Command):
 
     def handle(self, *args: Any, host: str, port: int, processes: int, fd: int | None, **options: Any) -> None:
         # Under `up` the other roles watch beat, and this one outlives it for as long as jobs take to finish.
-        lookout = {"post_worker_init": lambda worker: wiring.start_lookout()} if fd is None else {}
+        lookout = {}
         if fd is None:
+            from workers.alerts import wiring
+
+            lookout["post_worker_init"] = lambda worker: wiring.start_lookout()
             listener = address.listen(host, port)
             self.stdout.write(f"Serving {address.url(listener)}")
             self.stdout.flush()
@@ -46,6 +47,10 @@ class Server(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        from django.urls import get_resolver
+
+        from scheduler_project.wsgi import application
+
         # Loaded now, so that the first request does not wait for it.
         _ = get_resolver().url_patterns
-        return get_wsgi_application()
+        return application
