@@ -24,7 +24,7 @@ attempts = LoginAttempt.objects
 
 
 class LoginThrottle:
-    """Middleware that guards every URL whose name ends in `login`, as the admin's and Django's own do."""
+    """Middleware that guards every URL named `login` that takes a `username`, as the admin's and Django's own do."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -37,12 +37,12 @@ class LoginThrottle:
         return response
 
     def process_view(self, request: Any, *view: Any) -> HttpResponse | None:
-        if request.method != "POST" or not str(request.resolver_match.url_name).endswith("login"):
+        if request.method != "POST" or request.resolver_match.url_name != "login" or "username" not in request.POST:
             return None
         now, window = clock.now(), timedelta(seconds=WINDOW())
         attempts.filter(at__lte=now - window).delete()
         # Stored before it is counted, so that guesses which arrive together see each other.
-        attempt = attempts.create(account=_account(request.POST.get("username", "")), address=_address(request), at=now)
+        attempt = attempts.create(account=_account(request.POST["username"]), address=_address(request), at=now)
         account, address = Q(account=attempt.account), Q(address=attempt.address)
         others = attempts.exclude(pk=attempt.pk).order_by("-at").values_list("at", flat=True)
         allowed = {account & address: FAILURES(), account: FAILURES() * WIDER, address: FAILURES() * WIDER}

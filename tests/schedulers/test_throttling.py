@@ -56,3 +56,8 @@ def test_a_forwarded_address_counts_only_behind_a_proxy_and_only_the_last(settin
     log_in("wrong", HTTP_X_FORWARDED_FOR="203.0.113.1, 198.51.100.1")
     assert log_in("right", HTTP_X_FORWARDED_FOR="203.0.113.2, 198.51.100.1").status_code == 429
     assert log_in("right", HTTP_X_FORWARDED_FOR="198.51.100.2").status_code == 302
+
+
+def test_a_form_with_no_username_is_not_counted_as_one_account():
+    Client().post("/admin/login/", {"email": "someone@example.com", "password": "wrong"})
+    assert not LoginAttempt.objects.exists()
