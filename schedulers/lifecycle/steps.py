@@ -26,7 +26,12 @@ def results(claim: Claim) -> dict[str, Any]:
 def begin(claim: Claim, name: str, now: datetime) -> int:
     """Safe to repeat with the same `now`."""
     with database.short_transaction():
-        identity = {"execution": _held(claim), "attempt": claim.attempt, "name": name, "started_at": now}
+        identity: dict[str, Any] = {
+            "execution": _held(claim),
+            "attempt": claim.attempt,
+            "name": name,
+            "started_at": now,
+        }
         return Step.objects.get_or_create(**identity, state=Step.State.RUNNING)[0].pk
 
 

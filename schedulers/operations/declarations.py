@@ -81,7 +81,7 @@ def bounded(items: Iterable[T]) -> list[T]:
 
 
 def _values(fields: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for field, value in fields.items():
         if ALIASES.get(field) in fields:
             raise invalid(field, f"Is another name for {ALIASES[field]}. Give only one.")

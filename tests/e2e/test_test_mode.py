@@ -39,7 +39,8 @@ def python(folder, *args, **environment):
 def test_the_manuals_test_passes_under_plain_pytest(tmp_path):
     first, rates, *_, test = blocks("docs/python.md", "python")
     (tmp_path / "test_jobs.py").write_text("\n".join(["from datetime import timedelta", first, rates, test]))
-    done = python(tmp_path, "pytest", "-q", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    # pytest-django is installed, as it often is, but given no settings.
+    done = python(tmp_path, "pytest", "-q", "-p", "pytest_django.plugin", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert "1 passed" in done.stdout, done.stdout + done.stderr
 
 
@@ -51,8 +52,9 @@ def test_schedules_made_on_import_reach_a_real_installation_which_a_test_never_t
 
     (site.folder / "test_jobs.py").write_text(UNITTEST)
     settings = {"DJANGO_SETTINGS_MODULE": "scheduler_project.settings", "ONBEAT_HOME": str(site.home)}
-    done = python(site.folder, "unittest", **settings)
-    assert done.stderr.endswith("OK\n") and "Ran 1 test" in done.stderr, done.stderr
+    for runner in (["unittest"], ["django", "test"]):
+        done = python(site.folder, *runner, **settings, ONBEAT_MODULES="jobs")
+        assert done.returncode == 0 and "Ran 1 test" in done.stderr, done.stderr
     assert site.sql('SELECT name FROM "Scheduler"') == [{"name": "daily-report"}]
 
 

@@ -4,9 +4,8 @@ import inspect
 import json
 from typing import Any
 
-from billiard.einfo import ExceptionInfo
 from celery import current_app
-from celery.app.trace import build_tracer
+from celery.app.trace import ExceptionInfo, build_tracer
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 
 from schedulers.errors import invalid

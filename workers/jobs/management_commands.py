@@ -44,7 +44,7 @@ def _typed(key: str, spelling: str, action: Action, value: Any) -> list[str]:
         if not isinstance(value, bool):
             raise invalid("params", f"{key}: Must be true or false.")
         negatable = isinstance(action, BooleanOptionalAction) and spelling != action.option_strings[-1]
-        return [spelling] if value else action.option_strings[-1:] if negatable else []
+        return [spelling] if value else [action.option_strings[-1]] if negatable else []
     values = [arguments.text(item) for item in (value if isinstance(value, list) else [value])]
     if action.nargs in (None, "?"):
         return [f"{spelling}={item}" for item in values]

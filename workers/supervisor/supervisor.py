@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+from django.db.models import Q
+
 from schedulers import database
 from schedulers.journal import log
 from schedulers.lifecycle.records import Claim
@@ -51,7 +53,7 @@ class Supervisor(Loop):
 
     def _free(self, ids: list[int], rows: dict[int, Service], now: datetime) -> list[int]:
         """Those that no other supervisor's lease holds."""
-        leases = {rows[pk].lease_id for pk in ids if pk in rows} - {None, self.presence.id}
+        leases = {lease for pk in ids if pk in rows and (lease := rows[pk].lease_id) and lease != self.presence.id}
         alive = dict(Process.objects.filter(pk__in=leases).values_list("pk", "expires_at")) if leases else {}
         if expired := [pk for pk, until in alive.items() if until < now]:
             # Beat may be down too. One statement, so that a lease renewed meanwhile stays; the next tick sees which.
@@ -78,7 +80,8 @@ class Supervisor(Loop):
             return None
         Service.objects.bulk_create([Service(pk=pk)], ignore_conflicts=True)
         with database.short_transaction():
-            unchanged = Service.objects.filter(pk=pk, lease_id=seen and seen.lease_id)
+            free = Q(lease_id=seen.lease_id) if seen and seen.lease_id else Q(lease_id__isnull=True)
+            unchanged = Service.objects.filter(free, pk=pk)
             if (service := unchanged.select_for_update().first()) is None:
                 return None
             unchanged.update(lease_id=lease_id, supervisor=self.presence.name)

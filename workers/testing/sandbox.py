@@ -13,7 +13,8 @@ from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.core import mail
 from django.core.management import call_command
-from django.db import DEFAULT_DB_ALIAS, ConnectionHandler, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.utils import ConnectionHandler
 from django.test import override_settings, utils
 
 from schedulers import declared
@@ -37,8 +38,16 @@ def set_up_django() -> None:
         declared.held_back = True
 
 
-def django_runs_the_test() -> bool:
-    """Django's test runner and pytest-django both put the mailbox there, and both bring a test database."""
+def has_test_database() -> bool:
+    """Django's test runner makes none unless some test asks for one, and then leaves the real database in reach."""
+    database = connections[DEFAULT_DB_ALIAS].settings_dict
+    name = str(database["NAME"])
+    # Tests that run in parallel each add a suffix.
+    test_name = os.path.splitext(database["TEST"].get("NAME") or "test_")[0]
+    return _has_test_mailbox() and name != IN_MEMORY["NAME"] and (name.startswith(test_name) or "mode=memory" in name)
+
+
+def _has_test_mailbox() -> bool:
     return hasattr(mail, "outbox")
 
 
@@ -52,8 +61,10 @@ def own_database_and_mailbox() -> Iterator[None]:
         # Other threads make their own connections, from the settings.
         undo.enter_context(mock.patch.dict(connections.settings, {DEFAULT_DB_ALIAS: memory.settings_dict}))
         _migrate()
-        utils.setup_test_environment()
-        undo.callback(utils.teardown_test_environment)
+        if not _has_test_mailbox():
+            utils.setup_test_environment()
+            undo.callback(utils.teardown_test_environment)
+        mail.outbox.clear()
         undo.enter_context(override_settings(MEDIA_ROOT=undo.enter_context(tempfile.TemporaryDirectory())))
         undo.enter_context(savepoint())
         undo.callback(transaction.set_rollback, True)

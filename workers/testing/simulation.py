@@ -42,7 +42,7 @@ class Simulation:
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
-            if not sandbox.django_runs_the_test():
+            if not sandbox.has_test_database():
                 undo.enter_context(sandbox.own_database_and_mailbox())
             undo.enter_context(mock.patch.object(declared, "held_back", False))
             undo.enter_context(mock.patch.object(client, "skip_ahead", self._skip_ahead))
