@@ -1,6 +1,7 @@
 """Real Celery workers: batches, timeouts, kills and freezes."""
 
 import signal
+import uuid
 
 import pytest
 
@@ -88,3 +89,20 @@ def test_a_taken_port_or_home_is_explained_in_one_line(stack):
         assert cause in refused.stderr and refused.stderr.count("\n") == 1
     assert site.home.stat().st_mode & 0o777 == 0o700
     assert "SECRET_KEY differs" in site.command("beat", check=False, SECRET_KEY="another").stderr
+
+
+def test_commands_share_a_process_only_while_it_is_as_good_as_new(stack):
+    site = stack()
+    site.up("--concurrency", "1")
+
+    def parent_of(script):
+        worker_id = site.insert("Worker", name=uuid.uuid4().hex, command=["sh", "-c", f"echo $PPID; {script}"])
+        [run] = site.wait_for(site.insert("Scheduler", worker_id=worker_id, date_time=SOON), "succeeded")
+        return int(site.api("GET", f"/executions/{run['id']}/logs")["text"])
+
+    first = parent_of("true")
+    assert parent_of("setsid --fork sleep 986 >/dev/null 2>&1") == first
+    assert not site.processes("sleep 986")
+    second = parent_of("true")
+    site.wait_for(run_once(site, "noop"), "succeeded")
+    assert len({first, second, parent_of("true")}) == 3

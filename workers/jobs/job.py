@@ -51,6 +51,8 @@ class Preparation:
     batchable: bool = False
     #: Each run gets a new process, which ends with it.
     isolated: bool = False
+    #: It only starts programs, so its process is as good as new afterwards, unless they left something running.
+    only_programs: bool = False
 
 
 class Cancellation(threading.Event):

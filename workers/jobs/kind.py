@@ -14,6 +14,7 @@ from schedulers.models.columns import json_text
 from workers.jobs import celery_tasks, commands, definition, environment, handlers, management_commands
 from workers.jobs.definition import Action
 from workers.jobs.job import Job, JobFailed, Preparation, reason_for
+from workers.runtime import processes
 
 #: Each has `check_params(worker, value, params, complete=)` and `run(worker, value, job)`.
 TYPES: dict[str, Any] = {
@@ -70,6 +71,8 @@ class WorkerKind:
         actions = definition.actions(target)
         if any(action.type == "command" for action in actions):
             target.withheld = environment.named_secrets()
+        if processes.SEES_ORPHANS and all(action.type == "command" for action in actions):
+            return Preparation(timeout=defaults.get("timeout"), only_programs=True)
         isolated = any(map(_needs_own_process, actions))
         return Preparation(
             timeout=defaults.get("timeout"),

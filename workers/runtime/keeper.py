@@ -126,12 +126,13 @@ class Keeper:
         if self.runner and self.runner.has_ended():
             # It died between jobs, as every runner does in an outage that outlasts the lease.
             self._retire_runner()
-        isolated = self.targets[batch[0].kind, batch[0].target_id][1].isolated
-        if isolated and self.runner and self.runner.targets:
+        needs = self.targets[batch[0].kind, batch[0].target_id][1]
+        pristine = needs.isolated or needs.only_programs
+        if pristine and self.runner and not self.runner.pristine:
             self.station.runners.give_back(self.runner)
             self.runner = None
         with suppress(NoRunner):
-            self.runner = self.runner or self.station.runners.borrow(unused=isolated)
+            self.runner = self.runner or self.station.runners.borrow(pristine=pristine)
         runner, presence = self.runner, self.station.presence
         if runner is None or not presence.valid or presence.id != self.lease_id:
             self._hand_back(batch)
@@ -140,6 +141,7 @@ class Keeper:
         watch = Watch(runner, batch)
         unsent = {key: target for key, target in targets.items() if runner.targets.get(key) is not target}
         runner.targets |= unsent
+        runner.pristine &= needs.only_programs
         cutoff = time.monotonic() + CUTOFF_SECONDS
         runner.start(Assignment([tuple(claim) for claim in batch], unsent, cutoff, clock.current.offset))
         while runner.busy and (left := cutoff - time.monotonic()) > 0:
@@ -148,7 +150,7 @@ class Keeper:
         if runner.busy:
             self._follow_slow_job(watch)
         watch.conclude(presence.valid)
-        if isolated or watch.stopped or runner.exit:
+        if needs.isolated or (needs.only_programs and runner.has_children) or watch.stopped or runner.exit:
             self._retire_runner()
         self._hand_back(watch.remaining)
         if watch.logbooks:

@@ -11,6 +11,7 @@ import psutil
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+SEES_ORPHANS = sys.platform == "linux"
 
 
 def adopt_orphans() -> None:
@@ -26,6 +27,15 @@ def signal_on_parent_death(number: int) -> None:
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)
+
+
+def has_children() -> bool:
+    """One system call, where listing descendants reads every process on the host."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def descendants(process: psutil.Process) -> list[psutil.Process]:

@@ -68,7 +68,7 @@ def serve(control: Connection, pipe: int) -> None:
                 return  # A process that the job forked has run past the job's end.
             sys.stdout.flush()
             output.send(frames.ENDING, ending)
-        control.send_bytes(b"done")
+        control.send_bytes(b"done with children" if processes.SEES_ORPHANS and processes.has_children() else b"done")
         for connection in opened:
             connection.close_if_unusable_or_obsolete()
 

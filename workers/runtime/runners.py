@@ -44,6 +44,9 @@ class Runner:
         #: The targets that it has been sent, by kind and id.
         self.targets: dict[tuple[str, int], Any] = {}
         self.busy = False
+        #: No job's Python code has run in it, so its folder, environment and modules are the warden's.
+        self.pristine = True
+        self.has_children = False
         #: How the process ended, once it and all its descendants have.
         self.exit: str | None = None
         self.idle_since = time.monotonic()
@@ -63,7 +66,9 @@ class Runner:
         if any(key.fileobj is self.control for key, _ in ready):
             self.busy = False
             try:
-                if (word := self.control.recv_bytes()) != b"done":
+                word = self.control.recv_bytes()
+                self.has_children = word == b"done with children"
+                if word.startswith(b"exit"):
                     self.exit = processes.describe_exit(int(word.split()[1]))
             except (EOFError, OSError):
                 self.exit = "was lost"
@@ -125,8 +130,8 @@ class Runners:
             self._safe_until = safe_until
             self._orders.sendall(ORDER.pack(safe_until))
 
-    def borrow(self, *, unused: bool = False) -> Runner:
-        while not unused and (runner := self._take_idle()):
+    def borrow(self, *, pristine: bool = False) -> Runner:
+        while runner := self._take_idle(pristine):
             if not runner.has_ended():
                 return runner
             runner.close()
@@ -144,9 +149,13 @@ class Runners:
             os.close(readable)
             raise NoRunner(f"A process for jobs could not be started ({error!r}).") from error
 
-    def _take_idle(self) -> Runner | None:
+    def _take_idle(self, pristine: bool) -> Runner | None:
         with self._lock:
-            return self._idle.pop() if self._idle else None
+            for runner in reversed(self._idle):
+                if runner.pristine or not pristine:
+                    self._idle.remove(runner)
+                    return runner
+        return None
 
     def give_back(self, runner: Runner) -> None:
         runner.idle_since = time.monotonic()

@@ -42,7 +42,7 @@ class Copy(threading.Thread):
 
     def run(self) -> None:
         try:
-            runner = self.runners.borrow(unused=True)
+            runner = self.runners.borrow(pristine=True)
         except Exception as error:
             self.reason = f"Its process could not be started: {error!r}"
         else:
