@@ -1,0 +1,9 @@
+from django.contrib.auth.models import User
+
+
+def test_advancing_runs_the_retries_and_sends_the_alert_that_follows(sim, make, mailoutbox):
+    owner = User.objects.create_user("owner", "owner@example.com")
+    scheduler = make("fail", name="load", schedule="0 8 * * *", user_id_created=owner.pk)
+    sim.advance(600)
+    assert scheduler.executions.get().attempt == 4
+    assert [(message.to, "load has failed" in message.subject) for message in mailoutbox] == [([owner.email], True)]
