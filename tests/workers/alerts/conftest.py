@@ -38,6 +38,7 @@ def ends(sim):
 @pytest.fixture
 def told(sim, mailoutbox):
     """Let the leader look and send. Gives the subjects of the mail that this brought."""
+    sim.alerts.clear()
 
     def look():
         before = len(mailoutbox)
