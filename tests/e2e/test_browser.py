@@ -65,6 +65,7 @@ def test_an_operators_day(site, page, tmp_path):
     create_a_scheduler_through_each_tab(site, page)
     watch_a_log_and_cancel(site, page, tmp_path)
     retry_a_dead_letter(site, page)
+    restart_a_service(page)
     use_a_phone_by_keyboard(site, page)
 
 
@@ -75,7 +76,7 @@ def define_a_worker_with_steps(site, page):
     for number, name in enumerate(["load", "mistake", "extract"]):
         press(page, "Add a step")
         page.keyboard.type(name)
-        page.locator(f"[name=steps-{number}-command]").fill("sleep 600")
+        page.locator(f"[name=steps-{number}-command]").fill("sh -c 'sleep 600'")
     page.get_by_role("button", name="Remove this step").nth(1).click()
     page.get_by_role("button", name="Move up").last.click()
     press(page, "Save")
@@ -151,6 +152,15 @@ def retry_a_dead_letter(site, page):
     page.goto(f"/admin/schedulers/schedulerexecution/{execution['id']}/")
     expect(page.get_by_role("log")).to_contain_text(MARKUP)
     expect(page.locator("#attempts tr")).to_have_count(3)
+
+
+def restart_a_service(page):
+    page.goto(SCHEDULERS)
+    page.get_by_role("link", name="Always on").click()
+    press(page, "Resume")
+    expect(page.locator("h1")).to_contain_text("Running")
+    press(page, "Restart")
+    expect(page.get_by_role("log")).to_contain_text(re.compile("Started at.*Started at", re.DOTALL))
 
 
 def use_a_phone_by_keyboard(site, page):

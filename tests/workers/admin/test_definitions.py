@@ -8,7 +8,9 @@ from schedulers.models import ApiToken, AuditEntry, Calendar, DataSource, Event,
 from schedulers.operations import definitions, runs, schedules, tokens
 from tests.support.admin import EXECUTIONS, SECRET, Visitor, words
 from tests.support.api import user_with
-from workers.models import AlertRule
+from workers.delivery import channels
+from workers.delivery.message import Refused
+from workers.models import AlertRule, Channel
 
 ROOT = "/admin/schedulers"
 
@@ -144,3 +146,13 @@ def test_people_make_and_revoke_their_own_tokens_and_see_each_key_once(sim):
     viewer.send(f"{ROOT}/apitoken/", action="revoke", select_across="1")
     assert list(ApiToken.objects.filter(revoked_at=None)) == [other]
     assert AuditEntry.objects.filter(actor="viewer").count() == 2
+
+
+def test_a_channel_is_tried_and_its_refusal_shown(admin, monkeypatch):
+    def refuse(channel, message):
+        raise Refused("404 no such hook", permanent=True)
+
+    admin.save("/admin/workers/channel/add/", name="on-call", url="json://127.0.0.1:9/")
+    monkeypatch.setattr(channels, "post", refuse)
+    said = words(admin.send(f"/admin/workers/channel/{Channel.objects.get().pk}/test/"))
+    assert "did not take the message: 404 no such hook" in said

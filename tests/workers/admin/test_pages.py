@@ -142,7 +142,6 @@ def test_more_rows_take_no_more_queries_and_the_history_is_never_counted(admin, 
     before = queries()
     for label in "ab":
         furnish(sim, label)
-    Scheduler.objects.exclude(calendar=None).update(calendar=made.calendar)
     assert queries() == before
 
 
@@ -187,6 +186,7 @@ def test_the_standalone_menu_offers_what_the_role_may_open(db):
     assert "Dead letters" in menu and "Calendars" in menu
     assert not re.search("Channels|Audit log|Users|Periodic", menu)
     assert "Periodic" not in Visitor().get("/admin/").text
+    assert "Periodic" in Visitor().read("/admin/django_celery_beat/")
     assert "have permission" in Visitor("user").read("/admin/")
 
 
