@@ -3,12 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from django_celery_beat.schedulers import DatabaseScheduler
-
-from schedulers import clock, database
+from schedulers import clock, database, host_checks
 from schedulers.beat import chores
 from schedulers.beat.firing import Firing
 from schedulers.beat.leadership import Leadership
+from schedulers.beat.periodic import OnceScheduler
 from schedulers.errors import sentence
 from schedulers.journal import log
 from schedulers.loops import LoopThread
@@ -16,7 +15,7 @@ from schedulers.models import Process
 from schedulers.presence import Presence
 
 
-class BeatScheduler(DatabaseScheduler):
+class BeatScheduler(OnceScheduler):
     """Celery's own thread serves the host's `PeriodicTask` rows. Firing and each chore have a thread apart."""
 
     def __init__(self, *args: Any, lazy: bool = False, **kwargs: Any) -> None:
@@ -27,6 +26,7 @@ class BeatScheduler(DatabaseScheduler):
         # Celery makes a lazy instance only to describe it.
         super().__init__(*args, lazy=True, **kwargs)
         if not lazy:
+            host_checks.log_problems()
             loops = [self.presence, Firing(self.presence), self.leadership]
             self.threads = [LoopThread(loop) for loop in (*loops, *chores.of(self.presence, self.leadership))]
             for thread in self.threads:
@@ -38,13 +38,14 @@ class BeatScheduler(DatabaseScheduler):
                 self._leading = False
                 return 1.0
             if not self._leading:
-                self._initial_read, self._heap = True, None
                 self.setup_schedule()
                 self._leading = True
             return min(super().tick(*args, **kwargs) or 0.0, self.max_interval)
         except Exception as error:
             log.error("Periodic tasks failed, and are tried again: %s", sentence(error))
             database.reconnect()
+            # The task that was being sent has left the heap, so all are read again.
+            self._leading = False
             return self.max_interval
 
     def close(self) -> None:

@@ -5,23 +5,27 @@ from datetime import datetime
 from typing import Any
 
 from celery import signals
-from celery.concurrency.thread import TaskPool as ThreadPool
 from celery.worker import state
 
-from schedulers import doorbell
+from schedulers import doorbell, host_checks
 from schedulers.lifecycle import admission
 from schedulers.loops import Loop, LoopThread
 from workers.runtime import station
+from workers.runtime.standby import Standby
 
 EVERY_QUEUE = "*"
 
 #: The queues that this Celery worker serves. `onbeat worker` sets them; otherwise they follow Celery's own.
 served: list[str] = []
+_standby: list[Standby] = []
 
 
 @signals.celeryd_after_setup.connect
 def subscribe(instance: Any, **_: Any) -> None:
     """A worker of the host's Celery queue `x` serves onbeat's queue `x`, and one of its default queue `default`."""
+    from celery.concurrency import prefork, solo
+
+    host_checks.log_problems()
     app = instance.app
     queues = app.amqp.queues
     if not served:
@@ -30,8 +34,24 @@ def subscribe(instance: Any, **_: Any) -> None:
         served.extend(dict.fromkeys(names))
     for name in served:
         queues.select_add(doorbell.broker_queue("default" if name == EVERY_QUEUE else name))
-    if issubclass(instance.pool_cls, ThreadPool):
-        station.open_for_worker(served, instance.concurrency)
+    # A prefork parent may fork at any time, so it has no thread of ours and no database connection.
+    if not issubclass(instance.pool_cls, prefork.TaskPool):
+        station.open_for_worker(served, 1 if issubclass(instance.pool_cls, solo.TaskPool) else instance.concurrency)
+
+
+@signals.worker_process_init.connect
+def stand_by(**_: Any) -> None:
+    # The solo pool sends this too, before the queues are known.
+    if served and not station.current:
+        _standby.append(Standby(served))
+
+
+def own_station() -> station.Station:
+    """A prefork child opens its station when it is first woken."""
+    here = station.open_for_worker(served, 1)
+    while _standby:
+        _standby.pop().close()
+    return here
 
 
 @signals.worker_ready.connect
@@ -53,6 +73,10 @@ def drain(**_: Any) -> None:
 @signals.worker_shutdown.connect
 @signals.worker_process_shutdown.connect
 def leave(**_: Any) -> None:
+    """A prefork child ends without running `atexit`."""
+    doorbell.bell.flush()
+    while _standby:
+        _standby.pop().close()
     if station.current:
         station.current.close()
 

@@ -1,0 +1,65 @@
+import pytest
+from celery import Celery
+from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+
+from schedulers import host_checks
+
+urlpatterns = []
+
+
+class Replicas:
+    def db_for_read(self, model, **hints):
+        return "replica"
+
+
+def found():
+    return [problem.id.removeprefix("onbeat.") for problem in host_checks.set_up()]
+
+
+def test_the_standalone_service_passes():
+    assert found() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "problem"),
+    [
+        ("USE_TZ", False, "E005"),
+        ("DATABASE_ROUTERS", [Replicas()], "E006"),
+        ("ROOT_URLCONF", __name__, "W008"),
+        ("ONBEAT_BASE_URL", "", "W009"),
+        ("ONBEAT_LEASE", "soon", "E011"),
+        ("MEDIA_ROOT", "", "W012"),
+    ],
+)
+def test_a_wrong_setting_is_explained(settings, name, value, problem):
+    setattr(settings, name, value)
+    assert found() == [problem]
+
+
+@pytest.mark.parametrize("named", ["celery.beat:PersistentScheduler", "django", "schedulers.beat:Typo"])
+def test_another_beat_class_is_pointed_out_when_a_role_starts(monkeypatch, caplog, named):
+    monkeypatch.delenv("CELERY_SKIP_CHECKS", raising=False)
+    monkeypatch.setattr(host_checks, "current_app", Celery("shop", set_as_current=False, fixups=[]))
+    host_checks.current_app.conf.beat_scheduler = named
+    host_checks.log_problems()
+    assert 'CELERY_BEAT_SCHEDULER = "schedulers.beat:BeatScheduler"' in caplog.text
+
+
+def test_a_missing_celery_app_is_an_error(monkeypatch):
+    monkeypatch.setattr(host_checks, "current_app", Celery("default", set_as_current=False, fixups=[]))
+    assert found() == ["E002"]
+
+
+def test_a_missing_app_is_named(monkeypatch):
+    monkeypatch.setattr(apps, "is_installed", lambda name: False)
+    assert found() == ["E010"]
+    with pytest.raises(ImproperlyConfigured, match='add "django_celery_beat"'):
+        apps.get_app_config("workers").ready()
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite needs options.")
+def test_sqlite_without_its_options_is_pointed_out(monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
+    assert found() == ["W007"]
