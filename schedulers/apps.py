@@ -13,7 +13,7 @@ class SchedulersConfig(AppConfig):
         from schedulers import access
         from schedulers.lifecycle import statements
 
-        for registering in ("schedulers.checks", "schedulers.rabbitmq.notices"):
+        for registering in ("schedulers.checks", "schedulers.host_checks", "schedulers.rabbitmq.notices"):
             import_module(registering)
         post_migrate.connect(statements.install, sender=self)
         post_migrate.connect(access.create_roles)

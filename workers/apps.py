@@ -1,7 +1,7 @@
 from importlib import import_module
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.core.exceptions import ImproperlyConfigured
 
 from schedulers.conf import MODULES
@@ -25,6 +25,12 @@ class WorkersConfig(AppConfig):
         return files.sections()
 
     def ready(self) -> None:
+        # Too soon for a system check: beat's own module cannot be imported without it.
+        if not apps.is_installed("django_celery_beat"):
+            raise ImproperlyConfigured(
+                'onbeat builds on django-celery-beat: add "django_celery_beat" to INSTALLED_APPS.'
+            )
+
         from schedulers import kinds
         from workers.kinds import KINDS
 

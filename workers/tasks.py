@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from schedulers import database, doorbell
-from workers.runtime import station, wiring
+from workers.runtime import wiring
 from workers.runtime.keeper import Keeper
 
 # Jobs have timeouts of their own, so the host's limit for its tasks must not apply.
@@ -21,4 +21,4 @@ NO_LIMIT = 10 * 366 * 86400
     max_retries=3,
 )
 def wake(queue: str) -> None:
-    Keeper(station.open_for_worker(wiring.served, 1), queue).drain()
+    Keeper(wiring.own_station(), queue).drain()
