@@ -3,17 +3,10 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, available_timezones
 
-from django.db import connection
-
 from schedulers import clock, database, limits
 from schedulers.lifecycle import creation
 from schedulers.models import ConcurrencyLimit
 from schedulers.operations import schedules
-
-
-def _analyze() -> None:
-    if connection.vendor == "postgresql":
-        database.query("ANALYZE")
 
 
 def due_at(worker_id: int, count: int, due: int, *, varied: bool) -> None:
@@ -30,7 +23,6 @@ def due_at(worker_id: int, count: int, due: int, *, varied: bool) -> None:
         items.append({"worker_id": worker_id, "schedule": schedule, "timezone": zone})
     for start in range(0, count, limits.LIST_ITEMS):
         schedules.create_many(items[start : start + limits.LIST_ITEMS])
-    _analyze()
 
 
 def queued(scheduler_id: int, count: int, at: datetime | None = None) -> None:
@@ -38,7 +30,6 @@ def queued(scheduler_id: int, count: int, at: datetime | None = None) -> None:
     for start in range(0, count, 5000):
         numbers = range(start, min(count, start + 5000))
         creation.create([creation.NewRun(scheduler, f"bench-{n}", "manual", at or now, "{}") for n in numbers], now)
-    _analyze()
 
 
 def waiting(worker_id: int) -> None:

@@ -140,12 +140,17 @@ def short_transaction(*, savepoint: bool = True, seconds: int | None = None) -> 
     """A transaction that holds locks which other processes need, and so must not outlast a frozen owner."""
     # Somebody else's transaction is theirs to bound. The second limit is for an owner that stops reading a result.
     vendor = None if connection.in_atomic_block else connection.vendor
+    # The lifecycle's statements all have an index. Statistics lag behind a burst, and would have them scan the table.
+    plans = "" if seconds else "; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
     seconds = seconds or FROZEN_SECONDS
     try:
         with transaction.atomic(savepoint=savepoint):
             if vendor == "postgresql":
                 limit = f"'{seconds}s'"
-                query(f"SET LOCAL idle_in_transaction_session_timeout = {limit}; SET LOCAL tcp_user_timeout = {limit}")
+                limits = (
+                    f"SET LOCAL idle_in_transaction_session_timeout = {limit}; SET LOCAL tcp_user_timeout = {limit}"
+                )
+                query(limits + plans)
             elif vendor == "mysql":
                 query(f"SET wait_timeout = {seconds}, net_write_timeout = {seconds}")
                 transaction.on_commit(_lift_limits)

@@ -74,42 +74,46 @@ def _function() -> tuple[str, str]:
     start = START.format("to_timestamp((request -> 'now')::float8)", "token", "(wanted -> 1)::bigint", "wanted ->> 2")
     claim = "json_build_array({})".format(_claim_columns("e.attempt", "date_part('epoch', e.scheduled_for)", "token"))
     batchable = BATCHABLE.format("= ANY(quick)")
-    # The settings keep every plan on its index, whatever the table held when the plan was made.
+    ending = "endings -> e.id::text"
+    # A plan is kept however much the table grows. So no statement joins, and the settings leave each only its index.
     definition = f"""(request jsonb) RETURNS text LANGUAGE plpgsql
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-    SET enable_hashjoin = off SET enable_mergejoin = off SET enable_sort = off SET jit = off AS $$
+    SET enable_sort = off SET jit = off AS $$
     DECLARE
         wanted jsonb := request -> 'wanted';
         queue_name text := wanted ->> 0;
         token bigint := wanted -> 3;
         most int := wanted -> 4;
+        endings jsonb := request -> 'endings';
         quick bigint[];
+        chosen bigint[];
         done bigint[];
         claimed json;
     BEGIN
-        IF request ? 'successes' THEN
+        IF endings IS NOT NULL THEN
+            chosen := ARRAY(SELECT jsonb_object_keys(endings)::bigint);
             WITH recorded AS (
-                UPDATE {executions} e SET {SUCCEED}, result = v ->> 3,
-                    started_at = to_timestamp((v -> 1)::float8), finished_at = to_timestamp((v -> 2)::float8)
-                FROM jsonb_array_elements(request -> 'successes') v
-                WHERE e.id = (v -> 0)::bigint AND e.claim = (v -> 4)::bigint AND {_plain()} RETURNING e.id
+                UPDATE {executions} e SET {SUCCEED}, result = {ending} ->> 2,
+                    started_at = to_timestamp(({ending} -> 0)::float8),
+                    finished_at = to_timestamp(({ending} -> 1)::float8)
+                WHERE e.id = ANY(chosen) AND e.claim = ({ending} -> 3)::bigint AND {_plain()} RETURNING e.id
             ) SELECT array_agg(id) INTO done FROM recorded;
         END IF;
         IF most = (wanted -> 6)::int THEN
-            WITH started AS (
-                UPDATE {executions} e SET {start} WHERE e.id = ANY(ARRAY({_head("e.id", "queue_name", "most")}))
-                RETURNING {claim} AS claim
-            ) SELECT json_agg(started.claim) INTO claimed FROM started;
+            chosen := ARRAY({_head("e.id", "queue_name", "most")});
         ELSIF most > 1 THEN
             quick := ARRAY(SELECT jsonb_array_elements(wanted -> 5)::bigint);
-            WITH head AS ({_head(f"e.id, {batchable} AS batchable", "queue_name", "most")}),
-            run AS (
-                SELECT id, row_number() OVER w AS place, bool_and(batchable) OVER w AS unbroken
-                FROM head WINDOW w AS (ROWS UNBOUNDED PRECEDING)
-            ), started AS (
-                UPDATE {executions} e SET {start} FROM run WHERE e.id = run.id AND (place = 1 OR unbroken)
-                RETURNING place, {claim} AS claim
-            ) SELECT json_agg(started.claim ORDER BY place) INTO claimed FROM started;
+            chosen := ARRAY(SELECT id FROM (
+                SELECT id, row_number() OVER w = 1 OR bool_and(batchable) OVER w AS taken
+                FROM ({_head(f"e.id, {batchable} AS batchable", "queue_name", "most")}) head
+                WINDOW w AS (ROWS UNBOUNDED PRECEDING)
+            ) line WHERE taken);
+        END IF;
+        IF most > 0 AND cardinality(chosen) > 0 THEN
+            WITH started AS (
+                UPDATE {executions} e SET {start} WHERE e.id = ANY(chosen)
+                RETURNING e.precedence, e.due_at, e.id, {claim} AS claim
+            ) SELECT json_agg(started.claim ORDER BY precedence, due_at, id) INTO claimed FROM started;
         END IF;
         RETURN json_build_array(done, claimed);
     END $$"""
@@ -129,7 +133,7 @@ def _by_function(
 ) -> tuple[Sequence[int], list[Claim]]:
     request: dict[str, Any] = {"now": now.timestamp()}
     if successes:
-        request["successes"] = [(o.claim.id, o.started, o.finished, o.result, o.claim.token) for o in successes]
+        request["endings"] = {o.claim.id: (o.started, o.finished, o.result, o.claim.token) for o in successes}
     if wanted:
         request["wanted"] = (*wanted[:5], list(wanted.quick), wanted.hands)
     cursor.execute(f"SELECT {_function()[0]}(%s)", [json.dumps(request)])

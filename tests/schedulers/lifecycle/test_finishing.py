@@ -2,7 +2,9 @@ import logging
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 
+from schedulers import database
 from schedulers.errors import Conflict
 from schedulers.lifecycle import claims, finishing
 from schedulers.lifecycle.records import Outcome, Wanted
@@ -114,3 +116,23 @@ def test_each_free_runner_gets_one_run_of_any_kind(sim, make):
     assert sorted(claim.id for claim in first) == [made[0].pk, made[1].pk]
     finishing.finish([success(sim, claim) for claim in [*first, sim.claim()]], sim.now)
     assert set(SchedulerExecution.objects.values_list("state", flat=True)) == {"succeeded"}
+
+
+def test_on_postgresql_the_rows_read_do_not_grow_with_a_table_that_was_planned_for_while_empty(sim, make):
+    if connection.vendor != "postgresql":
+        pytest.skip("Only PostgreSQL keeps the plans.")
+    scheduler = make(overlap="allow")
+
+    def rows_read_for_a_batch():
+        read = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+            WHERE relname = 'SchedulerExecution' OR relname LIKE 'SchedulerExecution%' OR relname LIKE 'execution%'"""
+        [(before,)] = database.query(read)
+        batch = claims.claim(Wanted("default", 0, "test", claims.new_token(), 5, [scheduler.worker_id]), sim.now)
+        finishing.finish([success(sim, claim) for claim in batch], sim.now)
+        return database.query(read)[0][0] - before
+
+    database.query("DISCARD PLANS")
+    runs.run_many(scheduler, [{}] * 5)
+    rows_read_for_a_batch()
+    runs.run_many(scheduler, [{}] * 1000)
+    assert 5 <= rows_read_for_a_batch() < 100
