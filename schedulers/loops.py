@@ -9,6 +9,9 @@ from schedulers import clock, database
 from schedulers.errors import sentence
 from schedulers.journal import log
 
+# A loop that waits this long does not keep a database connection meanwhile; a server has only so many.
+LONG_PAUSE = 10.0
+
 
 class Loop:
     interval: float = 1.0
@@ -49,4 +52,7 @@ class LoopThread(threading.Thread):
         if self._trouble:
             self._trouble = ""
             log.info("%s has recovered", self.name)
-        return self.loop.interval if pause is None else pause
+        pause = self.loop.interval if pause is None else pause
+        if pause >= LONG_PAUSE:
+            database.reconnect()
+        return pause

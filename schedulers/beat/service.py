@@ -1,5 +1,6 @@
 """The class that `celery beat` runs."""
 
+import gc
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +30,11 @@ class BeatScheduler(OnceScheduler):
             host_checks.log_problems()
             loops = [self.presence, Firing(self.presence), self.leadership]
             self.threads = [LoopThread(loop) for loop in (*loops, *chores.of(self.presence, self.leadership))]
+            # What start-up made lives for good, and a large batch would have the collector walk it again and again.
+            gc.freeze()
+            with database.tolerating_outage():
+                # Otherwise every thread would connect, only to set the clock.
+                clock.current.sync()
             for thread in self.threads:
                 thread.start()
 

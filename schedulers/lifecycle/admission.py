@@ -137,8 +137,13 @@ def give_up_room(queue: str) -> None:
 
 def waiting_queues() -> list[str]:
     """The queues, other than paused ones, in which a run is ready."""
-    ready = executions.filter(phase="ready").exclude(queue__in=PausedQueue.objects.values("name"))
-    return list(ready.values_list("queue", flat=True).distinct())
+    # It hops from name to name in the index, where DISTINCT would read every ready run.
+    ready = f"SELECT queue FROM {database.table(SchedulerExecution)} WHERE phase = 'ready'"
+    names: list[str] = []
+    while found := database.query(f"{ready} {'AND queue > %s' if names else ''} ORDER BY 1 LIMIT 1", names[-1:]):
+        names.append(found[0][0])
+    paused = set(PausedQueue.objects.values_list("name", flat=True)) if names else set()
+    return [name for name in names if name not in paused]
 
 
 def _advance(locked: QuerySet[SchedulerExecution], *, has_turn: bool) -> int:

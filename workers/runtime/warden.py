@@ -4,6 +4,7 @@ It has one thread, no database connection and a session of its own, so it still 
 renews the lease is killed, frozen or cut off.
 """
 
+import gc
 import os
 import select
 import signal
@@ -121,6 +122,8 @@ def main(descriptor: str, *modules: str) -> None:
     for module in ("workers.runtime.runner", *modules):
         import_module(module)
     connections.close_all()
+    # The collector then leaves these pages alone, so runners go on sharing them.
+    gc.freeze()
     Warden(socket.socket(fileno=int(descriptor))).watch()
 
 
