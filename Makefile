@@ -34,7 +34,6 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
 
 constraints: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--quiet --no-header --no-annotate --output-file constraints.txt
 

@@ -13,6 +13,10 @@ ROLES = {"web", "beat", "worker", "supervisor"}
 
 
 def main() -> None:
+    if sys.argv[1:] in (["--version"], ["version"]):
+        from importlib.metadata import version
+
+        return print("onbeat", version("onbeat"))
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
     # Celery would run Django's checks at every start of every role; `setup` runs them once.
     os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -30,6 +34,10 @@ def main() -> None:
             installation.check_before_serving()
     except (ImproperlyConfigured, CommandError) as error:
         sys.exit(str(error))
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        from scheduler_project import usage
+
+        return print(usage.overview())
     return execute_from_command_line(["onbeat", *sys.argv[1:]])
 
 

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from django.conf import global_settings
 from django.core.exceptions import ImproperlyConfigured
 
+from schedulers import extras
+
 
 def configure(url: str) -> dict[str, Any]:
     """With no URL, report files are kept in the home."""
@@ -18,7 +20,7 @@ def configure(url: str) -> dict[str, Any]:
     elif parts.scheme != "s3" or not parts.netloc:
         raise ImproperlyConfigured("ONBEAT_FILES_URL must be a folder's full path, or s3://bucket/prefix.")
     elif not find_spec("storages"):
-        raise ImproperlyConfigured("ONBEAT_FILES_URL needs more; in onbeat's folder, run: pip install '.[s3]'")
+        raise ImproperlyConfigured(extras.needed("s3", by="ONBEAT_FILES_URL"))
     else:
         backend = "storages.backends.s3.S3Storage"
         options = {"bucket_name": parts.netloc, "location": parts.path.strip("/"), **dict(parse_qsl(parts.query))}

@@ -13,6 +13,7 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured, ObjectDoesNotExist, ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import Error as DatabaseError
+from django.db import connection
 
 from schedulers import journal
 from schedulers.errors import Conflict, sentence
@@ -41,7 +42,9 @@ class Command(BaseCommand):
             return None
         except DatabaseError as error:
             cause = str(error).strip().split("\n")[0]
-            raise CommandError(f"The database cannot be used ({cause}); is it running, and migrated?") from error
+            # Named, because the usual cause is a shell whose environment is not the service's.
+            problem = f"The database {connection.settings_dict['NAME']} cannot be used ({cause})"
+            raise CommandError(f"{problem}; is it the right one, running and migrated?") from error
 
 
 class DataCommand(Command):

@@ -24,6 +24,8 @@ NOT_INHERITED = ("ONBEAT_", "DJANGO_", "CELERY_", "DATABASE_URL", "EMAIL_URL", "
 class Stack:
     """`database` is sqlite, postgres, mariadb or a URL; `broker` is embedded, redis, rabbitmq or a URL."""
 
+    program = ONBEAT
+
     def __init__(self, folder, database="sqlite", broker="embedded", **environment):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +54,11 @@ class Stack:
     def command(self, *args, check=True, **environment):
         """Run `onbeat ARGS` to its end."""
         done = subprocess.run(
-            [*ONBEAT, *map(str, args)], env=self.env | environment, cwd=self.folder, capture_output=True, text=True
+            [*self.program, *map(str, args)],
+            env=self.env | environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
         )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
@@ -65,7 +71,7 @@ class Stack:
         """Start `onbeat ARGS`, with its output in the stack's log."""
         with open(self.log_path, "ab") as log:
             child = subprocess.Popen(
-                [*ONBEAT, *map(str, args)],
+                [*self.program, *map(str, args)],
                 env=self.env | environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

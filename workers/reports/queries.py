@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from schedulers import extras
 from schedulers.errors import sentence
 from schedulers.models import DataSource
 from workers.delivery.kind import failing_for_good
@@ -63,7 +64,7 @@ def _driver(source: DataSource) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise JobFailed(f"{source} needs {module}; install onbeat[{extra}].", permanent=True) from None
+        raise JobFailed(extras.needed(extra, by=f"The data source {source}"), permanent=True) from None
 
 
 def _rows(cursor: Any, before_fetch: Callable[[], object], deadline: Deadline) -> Iterator[Any]:

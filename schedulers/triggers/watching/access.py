@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.db import Error as DatabaseFailure
 
+from schedulers import extras
+
 #: The extra that each protocol needs, if any.
 PROTOCOLS = {"file": "", "s3": "s3", "gs": "gcs", "gcs": "gcs", "sftp": "sftp", "ftp": ""}
 BUCKETS = ("s3", "gs", "gcs")
@@ -48,7 +50,7 @@ def connect(location: str, credentials_name: str) -> Iterator[tuple[Any, str]]:
     except (LocationError, DatabaseFailure):
         raise
     except ImportError as error:
-        raise LocationError(f"{protocol}:// needs an extra: pip install 'onbeat[{PROTOCOLS[protocol]}]'") from error
+        raise LocationError(extras.needed(PROTOCOLS[protocol], by=f"{protocol}://")) from error
     except FileNotFoundError as error:
         raise LocationError(f"{error.filename or location} does not exist.") from None
     except Exception as error:

@@ -17,8 +17,8 @@ from workers import handler
 seen = []
 
 
-@handler("two-steps")
-def two_steps(job):
+@handler("load-then-publish")
+def load_then_publish(job):
     with job.step("load") as step:
         step.result = job.attempt
     seen.append(SchedulerExecution.objects.filter(cause="trigger").count())
@@ -71,7 +71,7 @@ def test_a_cancelled_run_sets_off_nothing(sim, make):
 
 def test_a_step_fires_as_it_ends_and_once_however_often_its_run_is_retried(sim, make):
     seen.clear()
-    load = make("two-steps", retry_delay=1)
+    load = make("load-then-publish", retry_delay=1)
     step = {"type": "process", "scheduler_id": load.pk, "step": "load"}
     report, both = make(triggers=[step]), make(triggers=[step, event("go")])
     runs.run(load)
@@ -96,7 +96,7 @@ def test_a_step_of_any_job_of_an_app_fires(sim, make):
 
 
 def test_a_development_job_sets_off_nothing_until_it_is_promoted(sim, make):
-    load = make("two-steps", stage="development", app="etl", retry_delay=0)
+    load = make("load-then-publish", stage="development", app="etl", retry_delay=0)
     report = make(triggers=[after(load), {"type": "process", "app": "etl", "step": "load"}], trigger_mode="or")
     runs.run(load)
     sim.run()
@@ -155,7 +155,9 @@ def test_start_end_and_max_runs_bound_a_triggered_scheduler(sim, make):
 
 def test_the_depth_limit_stops_a_cycle_that_appears_at_run_time(sim, make, settings):
     settings.ONBEAT_TRIGGER_DEPTH = 3
-    loop = make("two-steps", app="etl", retry_delay=0, triggers=[{"type": "process", "app": "etl", "step": "load"}])
+    loop = make(
+        "load-then-publish", app="etl", retry_delay=0, triggers=[{"type": "process", "app": "etl", "step": "load"}]
+    )
     runs.run(loop)
     sim.run()
     assert len(started(loop)) == 4

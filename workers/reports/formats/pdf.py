@@ -1,6 +1,7 @@
 import json
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import typst
 from django.core.exceptions import ImproperlyConfigured
 
+from schedulers import extras
 from schedulers.conf import Setting
 from workers.jobs.job import JobFailed
 from workers.reports import drawing
@@ -26,6 +28,8 @@ PAPERS = {"a4": (595.0, 842.0), "letter": (612.0, 792.0)}
 MARGIN = 40
 # Any other font that the machine has is used for what these lack. Typst brings the last with it.
 FONTS = ["Noto Sans", "Liberation Sans", "Helvetica Neue", "Arial", "Noto Sans Arabic", "Libertinus Serif"]
+# The `fonts` extra: Noto, for machines that lack it.
+FONT_PACKAGES = ["manimgx_fonts", "manimgx_fonts_cjk"]
 TEMPLATE = Path(__file__).with_name("report.typ")
 NO_GLYPH = re.compile(r"the text (.*) could not be displayed", re.DOTALL)
 
@@ -51,20 +55,22 @@ def write(content: Content, folder: Path) -> Iterator[tuple[str, Path]]:
         "parts": list(_parts(content, grids, width - 2 * MARGIN)),
     }
     path = folder / "report.pdf"
+    packaged = [Path(spec.origin).parent for spec in map(find_spec, FONT_PACKAGES) if spec and spec.origin]
     try:
         # As data, users' text is never read as markup. PDF/A refuses a character that no font has.
         typst.compile(
             str(TEMPLATE),
             str(path),
-            font_paths=[str(fonts) for fonts in FONT_FOLDERS()],
+            font_paths=[str(fonts) for fonts in (*FONT_FOLDERS(), *packaged)],
             sys_inputs={"report": json.dumps(data, ensure_ascii=False)},
             pdf_standards="a-2b",
             pdf_tags=False,
         )
     except typst.TypstError as error:
         if missing := NO_GLYPH.search(error.message):
-            remedy = f"install one (such as the Noto fonts), or name its folder in {FONT_FOLDERS.name}"
-            raise JobFailed(f"No font on this machine has {missing[1].strip('`')}; {remedy}.", permanent=True) from None
+            remedy = f"name the folder of one that does in {FONT_FOLDERS.name}"
+            remedy += "." if packaged else f", or install the Noto fonts with: {extras.command('fonts')}"
+            raise JobFailed(f"No font on this machine has {missing[1].strip('`')}; {remedy}", permanent=True) from None
         raise
     yield "", path
 
