@@ -90,6 +90,6 @@ def _settings() -> Iterator[CheckMessage]:
             yield Error(str(error), id="onbeat.E011")
     storage = settings.STORAGES.get("default", {})
     on_disk = str(storage.get("BACKEND")).endswith(".FileSystemStorage")
-    if on_disk and not (settings.MEDIA_ROOT or "location" in storage.get("OPTIONS", {})):  # type: ignore[operator]
+    if on_disk and not (settings.MEDIA_ROOT or "location" in storage.get("OPTIONS", {})):
         text = "Report files would be stored in whichever folder a worker was started from."
         yield Warning(text, "Set MEDIA_ROOT, or a default storage.", id="onbeat.W012")

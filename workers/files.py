@@ -80,7 +80,7 @@ class AlertRules(Section):
 
     def match(self, entries: Sequence[Entry], context: Context) -> dict[Any, Any]:
         """A rule has no name. It is the one that says the same, or else this source's for that event and scheduler."""
-        stored = self.rows.in_bulk() if entries else {}
+        stored = AlertRule.objects.in_bulk() if entries else {}
         free: dict[Any, list[AlertRule]] = defaultdict(list)
         for _, rule in sorted(stored.items()):
             free[rule.event, rule.scheduler_id].append(rule)

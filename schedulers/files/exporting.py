@@ -30,17 +30,18 @@ def _entries(section: Section, names: Names) -> list[dict[str, Any]]:
 
 def schema() -> dict[str, Any]:
     fields: dict[str, Any] = {key: section.written_fields() for key, section in registry.sections().items()}
-    fields["schedulers"] = scheduler = create_model(
-        "Scheduler",
-        __base__=fields["schedulers"],
-        triggers=(list[_condition()] | None, None),  # type: ignore[misc]
-        editors=(str, Field("", alias="$schema")),
-    )
-    lists: dict[str, Any] = {key: (list[entry], []) for key, entry in fields.items()}  # type: ignore[valid-type]
+    added: dict[str, Any] = {"triggers": (_list_of(_condition()) | None, None)}
+    added["editors"] = (str, Field("", alias="$schema"))
+    fields["schedulers"] = scheduler = create_model("Scheduler", __base__=fields["schedulers"], **added)
+    lists: dict[str, Any] = {key: (_list_of(entry), []) for key, entry in fields.items()}
     config = ConfigDict(extra="forbid", json_schema_extra={"patternProperties": {r"^(x-|\$schema$)": {}}})
-    document = create_model("Sections", __config__=config, **lists)
-    body = TypeAdapter(document | scheduler | list[scheduler]).json_schema()  # type: ignore[valid-type]
+    document: Any = create_model("Sections", __config__=config, **lists)
+    body = TypeAdapter(document | scheduler | _list_of(scheduler)).json_schema()
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "onbeat definitions", **body}
+
+
+def _list_of(item: Any) -> Any:
+    return list[item]
 
 
 def _condition() -> Any:

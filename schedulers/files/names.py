@@ -25,7 +25,7 @@ class Index:
         return self.ids.get(name)
 
     def name_of(self, pk: Any) -> str | None:
-        return self.names.get(int(pk) if str(pk).isdecimal() else pk)
+        return self.names.get(int(pk)) if str(pk).isdecimal() else None
 
 
 class Names:

@@ -61,8 +61,8 @@ class Schedulers(Section):
     def render(self, row: Scheduler, names: Names) -> dict[str, Any]:
         values = {name: value for name, value in super().render(row, names).items() if value is not None}
         values.pop("schedule" if forms.holding(row.every, row.schedule) else "every", None)
-        if isinstance(row.triggers, list):
-            values["triggers"] = [names.to_names(entry, IN_TRIGGERS) for entry in row.triggers]
+        if triggers := _conditions(row.triggers):
+            values["triggers"] = [names.to_names(condition, IN_TRIGGERS) for condition in triggers]
         values |= {name: values[name].isoformat() for name in TIME_FIELDS if name in values}
         return values if row.name else {"key": names.name_of(self.key, row.pk)} | values
 
@@ -73,14 +73,15 @@ class Schedulers(Section):
         values.setdefault("name", None if entry.key else entry.label)
         if sum(f"{target}_id" in values for target in ("report", "worker", "reminder")) != 1:
             raise invalid("worker", "Give exactly one of report, worker and reminder.")
-        if triggers := _triggers(entry):
+        if triggers := _conditions(entry.written.get("triggers")):
             values["triggers"] = [names.to_ids(condition, IN_TRIGGERS) for condition in triggers]
         return values
 
     def wanted(self, entry: Entry, row: Any, context: Context) -> dict[str, Any]:
         """In the form that is stored, so that one which is unchanged is seen to be so without a query."""
         values = super().wanted(entry, row, context)
-        if values["user_id_created"] is None:
+        # As text, since a host project's users may have keys of any type.
+        if values["user_id_created"] is None or (row and str(row.created_by_id) == str(values["user_id_created"])):
             del values["user_id_created"]
         with parsing.timing_errors():
             zone = zones.zone(values["timezone"] or TIMEZONE())
@@ -112,7 +113,10 @@ class Schedulers(Section):
 
     def store(self, entries: Sequence[Entry], context: Context) -> None:
         by_label = {entry.label: entry for entry in entries}
-        upstream = {e: [by_label.get(str(condition.get("scheduler"))) for condition in _triggers(e)] for e in entries}
+        upstream = {
+            entry: [by_label.get(str(c.get("scheduler"))) for c in _conditions(entry.written.get("triggers"))]
+            for entry in entries
+        }
         try:
             rounds = list(_upstream_first(upstream))
         except CycleError as error:
@@ -158,16 +162,15 @@ class Schedulers(Section):
 
     def prune(self, rows: Sequence[Scheduler], context: Context) -> None:
         by_id = {row.pk: row for row in rows}
-        upstream = {row: [by_id.get(entry.get("scheduler_id")) for entry in row.triggers or ()] for row in rows}
+        upstream = {row: [by_id.get(c.get("scheduler_id", 0)) for c in _conditions(row.triggers)] for row in rows}
         for ready in reversed(list(_upstream_first(upstream))):
             for row in ready:
                 self.note(row, None, context)
                 schedules.delete(row, by=context.by)
 
 
-def _triggers(entry: Entry) -> list[dict[str, Any]]:
+def _conditions(given: Any) -> list[dict[str, Any]]:
     """Nothing for what is malformed, which the fields' own checks then refuse."""
-    given = entry.written.get("triggers")
     return given if isinstance(given, list) and all(isinstance(item, dict) for item in given) else []
 
 

@@ -94,6 +94,7 @@ def _read_yaml(text: str, builder: Builder) -> None:
         tabbed = re.match(r" *\t", "".join(text.split("\n")[line : line + 1]))
         hint = " Indent with spaces, not tabs." if tabbed else ""
         hint += " Put text that holds ': ' in quotes." if "mapping values" in str(error.problem) else ""
+        hint += " The file has a no-break space, which YAML does not take for a space." if "\xa0" in text else ""
         raise FileError(builder.path, line + 1, f"Not YAML: {error.problem} at column {column + 1}.{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

@@ -66,18 +66,26 @@ def test_the_hosts_periodic_tasks_fire_once_with_two_beats_and_a_change_of_leade
 
     # With one slot and a backlog that would take many minutes, the host's tasks still get their turn.
     backlog = shop.insert("Scheduler", worker_id=shop.insert("Worker", name="b", handler="backlog"), overlap="allow")
-    many = [{"params": {"until": "never"}}]
+    many = [{"params": {"until": "enough"}}]
     shop.python(f"from schedulers.operations import runs; runs.run_many({backlog}, {many} * 2000)")
     shop.wait_for(backlog, "succeeded")
     before = shop.restocked("coffee"), len(shop.executions(backlog, "succeeded"))
     eventually(lambda: shop.restocked("coffee") > before[0])
     assert shop.wait_for(backlog, "succeeded", before[1] + 1) and shop.executions(backlog, "pending")
 
+    (shop.folder / "enough").touch()
+
+    # Once it is imported, the entry of `beat_schedule` is fired by onbeat, and no longer sent.
+    assert "2 imported" in shop.command("import_beat").stdout
+    counting = "SELECT total_run_count FROM django_celery_beat_periodictask WHERE name = 'restock coffee'"
+    [sent], [imported] = shop.sql(counting), shop.sql("SELECT id FROM Scheduler WHERE name = 'restock coffee'")
+    shop.wait_for(imported["id"], "succeeded", 2)
+
     for process in (*beats.values(), worker):
         process.terminate()
         process.wait(60)
-    [counted] = shop.sql("SELECT total_run_count FROM django_celery_beat_periodictask WHERE name = 'restock coffee'")
-    assert shop.restocked("coffee") <= counted["total_run_count"]
+    assert shop.sql(counting) == [sent]
+    assert shop.restocked("coffee") <= sent["total_run_count"] + len(shop.executions(imported["id"], "succeeded"))
     assert not shop.serving()
 
 
@@ -100,6 +108,19 @@ def test_a_prefork_worker_serves_from_its_start_and_its_children_leave_nothing_b
     assert worker.wait(60) == 0
     assert not shop.serving()
     assert not shop.processes("warden")
+
+
+def test_a_worker_with_beat_inside_runs_a_crontabs_job_as_cron_would(shop):
+    (shop.folder / "tab").write_text(f"HOME={shop.folder}\nX=1\n* * * * * (cat; echo $# $X 5\\%) > out%a%b\n")
+    [arrival] = json.loads(shop.command("import_crontab", "tab", "--json").stdout)
+    worker = shop.start("celery", "worker", "--pool", "solo", "--beat")
+    run_once(shop, arrival["name"])
+    assert (shop.folder / "out").read_text() == "a\nb\n0 1 5%\n"
+    eventually(lambda: shop.restocked("jam"))
+    assert shop.serving() == [worker.pid]
+    assert shop.sql("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
+    worker.terminate()
+    worker.wait(60)
 
 
 def test_the_api_the_admin_and_mail_use_the_hosts_users(shop):

@@ -41,7 +41,8 @@ class CrontabImporter(Importer):
 
     def take(self, line: Line) -> Arrival:
         # A line that is repeated runs twice, so it is two schedulers.
-        self.seen[job := f"{line.schedule} {' '.join(line.rest.split())}"] += 1
+        job = " ".join([line.variables.get("CRON_TZ", ""), line.schedule, *line.rest.split()])
+        self.seen[job] += 1
         key = hashlib.sha256(f"{job} {self.seen[job]}".encode()).hexdigest()
         return self.bring(f"line {line.number}: {line.text}", key, partial(self._create, line, key))
 

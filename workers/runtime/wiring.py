@@ -23,8 +23,6 @@ _standby: list[Standby] = []
 @signals.celeryd_after_setup.connect
 def subscribe(instance: Any, **_: Any) -> None:
     """A worker of the host's Celery queue `x` serves onbeat's queue `x`, and one of its default queue `default`."""
-    from celery.concurrency import prefork, solo
-
     host_checks.log_problems()
     app = instance.app
     queues = app.amqp.queues
@@ -34,9 +32,17 @@ def subscribe(instance: Any, **_: Any) -> None:
         served.extend(dict.fromkeys(names))
     for name in served:
         queues.select_add(doorbell.broker_queue("default" if name == EVERY_QUEUE else name))
+    # With `--beat` a fork is still to come, and a SQLite connection that crosses one corrupts the file.
+    if not instance.beat:
+        _open_station(instance)
+
+
+def _open_station(worker: Any) -> None:
+    from celery.concurrency import prefork, solo
+
     # A prefork parent may fork at any time, so it has no thread of ours and no database connection.
-    if not issubclass(instance.pool_cls, prefork.TaskPool):
-        station.open_for_worker(served, 1 if issubclass(instance.pool_cls, solo.TaskPool) else instance.concurrency)
+    if not issubclass(worker.pool_cls, prefork.TaskPool):
+        station.open_for_worker(served, 1 if issubclass(worker.pool_cls, solo.TaskPool) else worker.concurrency)
 
 
 @signals.worker_process_init.connect
@@ -56,6 +62,7 @@ def own_station() -> station.Station:
 
 @signals.worker_ready.connect
 def start(sender: Any, **_: Any) -> None:
+    _open_station(sender.controller)
     if EVERY_QUEUE in served:
         LoopThread(Subscriber(sender)).start()
     if station.current:

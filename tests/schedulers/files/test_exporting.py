@@ -88,3 +88,10 @@ def test_the_published_schema_is_current_and_takes_what_apply_takes(system, writ
         validator.validate(good)
     for bad in ({"shedule": "x"}, {"workers": [{"nme": "x"}]}, {"triggers": [{"type": "jb"}]}, {"overlap": "never"}):
         assert not validator.is_valid(bad)
+
+
+def test_a_row_that_plain_sql_has_spoiled_is_exported_as_it_is(onbeat, make):
+    make(name="odd")
+    Scheduler.objects.update(triggers=[1], params="not json", every={"unit": "eon"}, schedule="never")
+    [entry] = json.loads(onbeat("export"))["schedulers"]
+    assert entry == {"name": "odd", "worker": "noop", "triggers": [1], "params": "not json", "schedule": "never"}

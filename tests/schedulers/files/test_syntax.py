@@ -62,11 +62,12 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for
         ("a.yaml", "[" * 1000, "Nested deeper"),
         ("a.yaml", "a:\n\tb: 1", "a.yaml:2: .*not tabs"),
         ("a.yaml", "a: b: c", "in quotes"),
+        ("a.yaml", "a:\xa0b\nc: d", "no-break space"),
         ("a.yaml", "a: 1\nb: \x01", "a.yaml:2: Not YAML"),
         ("a.yaml", "a: !!python/object:os.system x", "not supported"),
         ("a.yaml", BOMB, "Aliases repeat more"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_line(read, name, content, message):
     with pytest.raises(FileError, match=message):

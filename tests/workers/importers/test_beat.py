@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from celery import current_app, shared_task
+from celery.app.routes import Router, prepare
 from celery.schedules import crontab
 from django_celery_beat.models import ClockedSchedule, CrontabSchedule, IntervalSchedule, PeriodicTask, SolarSchedule
 from hypothesis import HealthCheck, given, settings
@@ -20,7 +21,7 @@ def echo(*args, **kwargs):
     return [args, kwargs]
 
 
-@shared_task(name="moving.stubborn", autoretry_for=[OSError], max_retries=5, queue="slow")
+@shared_task(name="moving.stubborn", autoretry_for=[OSError], max_retries=5)
 def stubborn():
     pass
 
@@ -42,7 +43,9 @@ def test_the_task_gets_the_same_arguments_and_the_original_is_disabled(onbeat, s
     assert SchedulerExecution.objects.get(state="succeeded").result == [args, kwargs]
 
 
-def test_zones_queues_states_and_retries_are_kept(onbeat):
+def test_zones_queues_states_and_retries_are_kept(onbeat, monkeypatch):
+    routes = Router(prepare({"moving.stubborn": "slow"}), current_app.amqp.Queues([]), app=current_app)
+    monkeypatch.setattr(current_app.amqp, "router", routes)
     periodic("tokyo", when={"minute": "*/15", "hour": "9-17", "timezone": "Asia/Tokyo"}, queue="mail", description="D")
     periodic("off", enabled=False, queue="celery", headers='{"a": 1}')
     periodic("7", "moving.stubborn", one_off=True)

@@ -78,6 +78,11 @@ def test_importing_again_leaves_what_has_been_renamed_and_enabled(sim):
     ]
 
 
+def test_the_same_job_in_another_zone_is_another_job(sim):
+    found = [imported(f"CRON_TZ={zone}\n0 8 * * * true")[0].outcome for zone in ("UTC", "Asia/Tokyo", "UTC")]
+    assert found == ["imported", "imported", "already imported"]
+
+
 def test_the_command_runs_as_cron_runs_it(sim, tmp_path):
     line = r"""* * * * * (cat; echo "$#|$0|$A|$B|$PWD|$PATH|$LOGNAME" 5\% '{{date}}') | tr a-z a-z > out%one\%%t\wo"""
     [arrival] = imported(f"HOME={tmp_path}\nA = ' x '\nB=$A # y\n{line}\nA=later")
