@@ -40,6 +40,14 @@ class NotHealthProbe(logging.Filter):
         return not getattr(getattr(record, "request", None), "path", "").startswith("/healthz")
 
 
+class WithoutTraceback(logging.Filter):
+    """A stranger's bad request is not a fault in the code."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.exc_info = None
+        return True
+
+
 def formatter(name: str) -> type[logging.Formatter]:
     formats = {"text": LineFormatter, "json": JSONFormatter}
     if name.lower() not in formats:

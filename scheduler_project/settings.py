@@ -117,13 +117,17 @@ LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"lines": {"()": logs.formatter(os.environ.get("ONBEAT_LOG_FORMAT") or "text")}},
-    "filters": {"unhealthy": {"()": "scheduler_project.logs.NotHealthProbe"}},
+    "filters": {
+        "unhealthy": {"()": "scheduler_project.logs.NotHealthProbe"},
+        "brief": {"()": "scheduler_project.logs.WithoutTraceback"},
+    },
     "handlers": {"console": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout", "formatter": "lines"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "onbeat": {"level": os.environ.get("ONBEAT_LOG_LEVEL", "INFO").upper()},
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": ["unhealthy"]},
+        "django.security.DisallowedHost": {"filters": ["brief"]},
         "celery": {"level": "WARNING"},
     },
 }

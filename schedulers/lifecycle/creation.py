@@ -17,7 +17,7 @@ Cause = SchedulerExecution.Cause
 
 # What is read from a scheduler to make a run. A named row with these columns serves as well as a model instance.
 SCHEDULER_COLUMNS = (
-    *("id", "description", "report_id", "worker_id", "reminder_id", "overlap", "missed"),
+    *("id", "name", "description", "report_id", "worker_id", "reminder_id", "overlap", "missed"),
     *("queue", "priority", "concurrency_limit_id", "max_retries", "timeout"),
 )
 
@@ -144,7 +144,5 @@ def _announcement(run: NewRun, row: dict[str, Any]) -> str:
     tag = f"[scheduler_id={run.scheduler.id}, key={run.key}]"
     if run.skip_reason:
         return f"{tag} Skipped: {journal.one_line(run.skip_reason)}"
-    return (
-        f"{tag} Claimed scheduler {run.scheduler.id}: {journal.one_line(run.scheduler.description)}\n"
-        f"{tag} Published: {row['kind']} {row['target_id']}"
-    )
+    label = journal.one_line(run.scheduler.description or run.scheduler.name or "")
+    return f"{tag} Claimed scheduler {run.scheduler.id}: {label}\n{tag} Published: {row['kind']} {row['target_id']}"

@@ -181,6 +181,19 @@ class Scheduler(models.Model):
     def zone_name(self) -> str:
         return self.timezone or TIMEZONE()
 
+    # The client's names for three fields.
+    @property
+    def cron(self) -> str | None:
+        return self.schedule
+
+    @property
+    def enabled(self) -> bool:
+        return self.status
+
+    @property
+    def payload(self) -> Any:
+        return self.params
+
 
 for _column, _twin in WATCHED_COLUMNS.items():
     _twin.null, _twin.blank, _twin.editable = True, True, False

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from schedulers.operations.parsing import Count, Duration, Fields, Id, Name, Seconds, Text, Time
+from schedulers.operations.parsing import QUEUE_NAME, Count, Duration, Fields, Id, Name, Seconds, Text, Time
 
-QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+QueueName = Annotated[str, Field(pattern=QUEUE_NAME, max_length=100)]
 
 
 class SchedulerFields(Fields):

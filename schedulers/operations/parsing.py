@@ -1,5 +1,6 @@
 """Input types that operations share, and pydantic's errors in the form that every interface shows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ from schedulers.errors import invalid
 from schedulers.timing.errors import TimingError
 
 YEAR = 366 * 86400
+QUEUE_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+# In a query string, a + that was not escaped arrives as a space.
+LOST_PLUS = re.compile(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)")
 
 
 def _storable(text: str) -> str:
@@ -32,8 +36,10 @@ def _not_a_flag(value: Any) -> Any:
 
 def _iso_time(value: Any) -> Any:
     try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value.strip().upper())
-    except (AttributeError, ValueError):
+        moment = value
+        if not isinstance(value, datetime):
+            moment = datetime.fromisoformat(LOST_PLUS.sub(r"\1+", value.strip().upper()))
+    except (AttributeError, TypeError, ValueError):
         raise ValueError("Must be an ISO 8601 time, such as 2030-12-15T15:00:00Z") from None
     if not 1970 < moment.year < 9000:
         raise ValueError("Must be between the years 1971 and 8999")
@@ -69,12 +75,24 @@ def parse(fields: type[F], values: Any) -> F:
         causes = defaultdict(list)
         for detail in error.errors(include_url=False):
             field, *inner = [str(part) for part in detail["loc"]] or [NON_FIELD_ERRORS]
-            cause = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must").rstrip(".") + "."
+            cause = _cause(detail)
             if detail["type"] == "extra_forbidden":
                 close = [] if inner else get_close_matches(field, fields.model_fields, n=1)
                 cause = "Unknown field." + (f" Did you mean {close[0]}?" if close else "")
             causes[field].append(f"{'.'.join(inner)}: {cause}" if inner else cause)
         raise ValidationError(dict(causes)) from None
+
+
+def _cause(detail: Any) -> str:
+    """Pydantic's own words, except where they quote a pattern or count the "items" of a text."""
+    if detail.get("ctx", {}).get("pattern") == QUEUE_NAME:
+        return "Must start with a letter or a digit, and hold only those and _ . or -."
+    if isinstance(detail["input"], str):
+        if detail["type"] in ("too_long", "string_too_long"):
+            return f"Longer than the limit of {detail['ctx']['max_length']:,} characters."
+        if detail["type"] in ("too_short", "string_too_short") and not detail["input"]:
+            return "May not be empty."
+    return str(detail["msg"]).removeprefix("Value error, ").replace("Input should", "Must").rstrip(".") + "."
 
 
 @contextmanager

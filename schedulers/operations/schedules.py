@@ -84,13 +84,17 @@ def update(
         scheduler = get(reference, lock=True)
         if version is not None and version != scheduler.version:
             raise Conflict(f"{scheduler} was changed by somebody else in the meantime.")
-        before = values_of(scheduler)
+        before, adopted = values_of(scheduler), {}
         if given == {"status": False}:
             # Even a row that is not valid can be paused.
             scheduler.status = False
             adoption.adopt([scheduler], clock.now())
         else:
             now = clock.now()
+            if scheduler.triggers and not conditions.exist(scheduler):
+                # Plain SQL wrote them, so they have been neither checked nor put in force.
+                adopted = {"triggers": given.get("triggers", scheduler.triggers)}
+                given |= parsing.parse(SchedulerFields, adopted).given()
             creation.create(Validator(now, [given]).apply(scheduler, given), now)
             triggers.TriggerChecker([given]).apply(scheduler, given)
         change = audit.difference(scheduler.pk, before, values_of(scheduler))
@@ -103,7 +107,7 @@ def update(
             audit.record(by, action, "scheduler", [change])
         if changed.keys() & {"queue", "priority"}:
             control.reroute(scheduler.pk, scheduler.queue, scheduler.priority)
-        conditions.update(scheduler, changed, clock.now())
+        conditions.update(scheduler, adopted | changed, clock.now())
         if "status" in changed:
             signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
             database.after_commit(partial(signals.send, signal, scheduler=scheduler))

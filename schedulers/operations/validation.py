@@ -53,6 +53,7 @@ class Validator:
         Returns the records of the slots that its old plan still owed.
         """
         date_before, schedule_before, form_before = scheduler.date_time, scheduler.schedule, scheduler.every
+        payload_to_come = _payload_to_come(scheduler, given)
         self._assign(scheduler, given)
         if given.get("name"):
             self._check_name(scheduler, given["name"])
@@ -77,7 +78,8 @@ class Validator:
             if scheduler.steps is not None and not scheduler.worker_id:
                 raise invalid("steps", "Only a worker has steps.")
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
-            params.check(scheduler, complete=timed or scheduler.stay_alive, just_given="params" in given)
+            complete = scheduler.stay_alive or (timed and not (payload_to_come and _runs_handler(scheduler)))
+            params.check(scheduler, complete=complete, just_given="params" in given)
             owed = self.planner.owed(scheduler, self.now)
             self.planner.move_cursor(scheduler, self.now)
         planning.note_planned(scheduler)
@@ -137,6 +139,15 @@ class Validator:
         identity = scheduler.pk or -id(scheduler)
         if self.names.setdefault(name.casefold(), identity) != identity:
             raise invalid("name", f"A scheduler named {name!r} already exists.")
+
+
+def _payload_to_come(before: Scheduler, given: dict[str, Any]) -> bool:
+    """It has no params, and none are being given. Saving a stored one again, whole, gives it none either."""
+    return not before.params and not given.get("params") and ("params" not in given or before.pk is not None)
+
+
+def _runs_handler(scheduler: Scheduler) -> bool:
+    return bool(scheduler.worker and scheduler.worker.handler and not scheduler.worker.params_schema)
 
 
 def _reconcile(scheduler: Scheduler, given: dict[str, Any], schedule_before: str | None, form_before: Any) -> None:

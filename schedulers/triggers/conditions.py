@@ -72,6 +72,10 @@ def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None
         database.update_rows(HeldCause, expiries)
 
 
+def exist(scheduler: Scheduler) -> bool:
+    return Gate.objects.filter(scheduler=scheduler).exists()
+
+
 def lock(scheduler: Scheduler) -> bool:
     """Returns whether it has a gate."""
     return bool(Gate.objects.filter(scheduler=scheduler).select_for_update())

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from http.client import HTTPConnection
 
 import requests
 from playwright.sync_api import sync_playwright
@@ -40,6 +41,18 @@ def try_the_docs_page(onbeat):
         assert (answer.value.json()["status"], trouble) == (True, [])
 
 
+def a_step_sets_off_a_run(onbeat):
+    """The run is announced in the operator's log, and not in that of the job whose step it was."""
+    worker = onbeat.api("POST", "/workers", {"name": "steps", "steps": [{"name": "load", "command": ["echo"]}]})
+    first = onbeat.api("POST", "/schedulers", {"worker_id": worker["id"]})["id"]
+    triggers = [{"type": "process", "scheduler_id": first, "step": "load"}]
+    second = onbeat.api("POST", "/schedulers", {"name": "next", "worker_id": 1, "triggers": triggers})["id"]
+    execution = onbeat.api("POST", f"/schedulers/{first}/run", {})["id"]
+    onbeat.wait_for(first, "succeeded")
+    assert f"Claimed scheduler {second}: next" in onbeat.log
+    assert onbeat.api("GET", f"/executions/{execution}/logs")["text"] == f"scheduler_id={first}\n"
+
+
 def test_a_day_with_the_api_and_the_commands(stack):
     onbeat = stack(ONBEAT_LOG_FORMAT="json")
     onbeat.up("--concurrency", 1)
@@ -54,8 +67,14 @@ def test_a_day_with_the_api_and_the_commands(stack):
     headers = {"Authorization": f"Token {onbeat._token}"}
     pieces = iter([b'{"name": "bad", ', b'"command": ["false"]}'])
     worker = requests.post(f"{onbeat.url}/workers", pieces, headers=headers).json()
-    too_large = requests.post(f"{onbeat.url}/workers", b" " * (11 * 2**20), headers=headers)
-    assert (too_large.status_code, "10 MB" in too_large.json()["detail"]) == (413, True)
+    # This client gives up at a broken pipe, without reading the answer.
+    plain = HTTPConnection("127.0.0.1", onbeat.port)
+    plain.request("POST", "/workers", b" " * (11 * 2**20), headers)
+    too_large = plain.getresponse()
+    assert (too_large.status, b"10 MB" in too_large.read()) == (413, True)
+    plain.close()
+    assert requests.get(f"{onbeat.url}/healthz", headers={"Host": "other.example.com"}).status_code == 400
+    assert "Invalid HTTP_HOST" in onbeat.log and "raise DisallowedHost" not in onbeat.log
 
     onbeat.api("POST", "/schedulers", {"name": "bad", "worker_id": worker["id"], "max_retries": 0})
     waited = onbeat.command("run", "bad", "--wait", "--json", check=False)
@@ -68,6 +87,8 @@ def test_a_day_with_the_api_and_the_commands(stack):
     eventually(lambda: "PERMANENTLY FAILED" in onbeat.log, 30, "the failure in the log")
     [record] = [json.loads(line) for line in onbeat.log.splitlines() if "PERMANENTLY FAILED" in line]
     assert (record["level"], record["scheduler_id"], record["execution_id"]) == ("ERROR", 2, 2)
+
+    a_step_sets_off_a_run(onbeat)
 
     assert [log_in(onbeat.url, "wrong").status_code for _ in range(6)] == [200] * 5 + [429]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import psutil
 from django.db import connections
 
-from schedulers import clock
+from schedulers import clock, journal
 from schedulers.lifecycle.records import Claim
 from workers.jobs.job import Cancellation, Job
 from workers.runtime import attempt, frames, processes
@@ -74,12 +74,31 @@ def serve(control: Connection, pipe: int) -> None:
 
 
 def _capture_output(output: frames.Writer) -> None:
-    """Whatever a job or its children print or log goes to the attempt's log."""
+    """Whatever a job or its children print or log goes to the attempt's log.
+
+    The runs that a job sets off are announced in the operator's log, like any others.
+    """
     root = logging.getLogger()
-    kept = [handler for handler in root.handlers if getattr(handler, "stream", None) not in (sys.stdout, sys.stderr)]
-    root.handlers = [*kept, attempt.OutputHandler(output)]
+    journal.log.setLevel(journal.log.getEffectiveLevel())
+    root.handlers = [_out_of_the_jobs_way(handler) for handler in root.handlers]
+    own = attempt.OutputHandler(output)
+    own.addFilter(lambda record: record.name != journal.log.name or record.levelno > logging.INFO)
+    root.addHandler(own)
     root.setLevel(min(root.level, logging.INFO))
     for descriptor in (1, 2):
         os.dup2(output.descriptor, descriptor)
     sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     faulthandler.enable()
+
+
+def _out_of_the_jobs_way(handler: logging.Handler) -> logging.Handler:
+    """In place of one that writes to the console, one that goes on doing so for the operator's log alone."""
+    stream = getattr(handler, "stream", None)
+    if stream not in (sys.stdout, sys.stderr):
+        return handler
+    descriptor = os.dup(1 if stream is sys.stdout else 2)
+    console = logging.StreamHandler(open(descriptor, "w", 1, "utf-8", "backslashreplace"))  # noqa: SIM115
+    console.setLevel(handler.level)
+    console.setFormatter(handler.formatter)
+    console.addFilter(logging.Filter(journal.log.name))
+    return console

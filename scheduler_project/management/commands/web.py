@@ -1,10 +1,14 @@
+import time
 from argparse import SUPPRESS, ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 from django.core.management import BaseCommand
 from gunicorn.app.base import BaseApplication
 
 from scheduler_project import address
+
+LINGER_SECONDS = 2
 
 
 class Command(BaseCommand):
@@ -38,6 +42,7 @@ class Server(BaseApplication):
             "loglevel": "warning",
             "graceful_timeout": 5,
             "control_socket_disable": True,
+            "post_request": _let_refusal_arrive,
             **options,
         }
         super().__init__()
@@ -54,3 +59,13 @@ class Server(BaseApplication):
         # Loaded now, so that the first request does not wait for it.
         _ = get_resolver().url_patterns
         return application
+
+
+def _let_refusal_arrive(worker: Any, request: Any, environ: dict[str, Any], response: Any) -> None:
+    """A client that reads only once it has sent everything would see a broken pipe, and never the limit."""
+    if getattr(response, "status_code", None) == 413:
+        deadline = time.monotonic() + LINGER_SECONDS
+        with suppress(OSError):
+            environ["gunicorn.socket"].settimeout(LINGER_SECONDS)
+            while time.monotonic() < deadline and environ["wsgi.input"].read(64 * 1024):
+                pass

@@ -143,3 +143,23 @@ def test_a_session_may_use_the_api_but_writes_only_with_the_csrf_token(db):
 def test_a_method_that_does_not_say_who_may_call_it_cannot_be_defined():
     with pytest.raises(TypeError, match="who may call it"):
         type("Careless", (Endpoint,), {"get": lambda self, request: None})
+
+
+@pytest.mark.parametrize("after", ["2030-01-01T09:00:00+02:00", "2030-01-01T09:00:00.5+0200", "2030-01-01 07:00"])
+def test_an_offset_in_a_query_needs_no_escaping(api, after):
+    answer = api.get(f"/cron/preview?schedule=@hourly&count=1&after={after}")
+    assert answer.json()["next"] == ["2030-01-01T08:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        ("description", "x" * 10_001, "Longer than the limit of 10,000 characters."),
+        ("name", "x" * 201, "Longer than the limit of 200 characters."),
+        ("name", "", "May not be empty."),
+        ("queue", "two words", "Must start with a letter or a digit, and hold only those and _ . or -."),
+    ],
+    ids=range(4),
+)
+def test_text_is_refused_in_plain_words(api, field, value, cause):
+    assert api.generic("POST", "/schedulers", json.dumps({field: value})).json() == {field: [cause]}

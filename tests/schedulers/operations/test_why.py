@@ -182,3 +182,14 @@ def test_a_crash_loop_gives_the_last_exit(alive, sim, make):
 def test_a_time_that_is_none_is_refused(make):
     with pytest.raises(ValidationError, match="ISO 8601"):
         why.explain(make(), "yesterday")
+
+
+def test_triggers_that_plain_sql_wrote_are_said_not_to_be_in_force(alive, make):
+    scheduler = make()
+    Scheduler.objects.filter(pk=scheduler.pk).update(triggers=[{"type": "event", "nam": "paid"}], status=False)
+    with pytest.raises(ValidationError, match="Condition 1"):
+        schedules.resume(scheduler.pk)
+    Scheduler.objects.filter(pk=scheduler.pk).update(triggers=[{"type": "event", "name": "paid"}], status=True)
+    assert code(scheduler.pk) == "invalid"
+    schedules.update(scheduler.pk, {"status": True})
+    assert code(scheduler.pk) == "awaiting"

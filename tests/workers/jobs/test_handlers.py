@@ -84,6 +84,24 @@ def test_only_a_scheduler_that_runs_by_hand_may_leave_fields_to_its_runs(typed):
     client.wait(client.trigger("typed", {"day": "2030-02-01"}))
 
 
+def test_a_schedule_may_be_made_before_it_has_a_payload(typed, sim):
+    scheduler = client.create_schedule("digest", handler=typed, cron="0 8 * * *")
+    client.update_schedule("digest", timezone="UTC", payload={})
+    client.wait(client.trigger("digest", GOOD))
+    sim.advance(60)
+    slot = scheduler.executions.get(cause="cron")
+    assert (slot.state, slot.retry_count, "day: Field required" in slot.failed_reason) == ("failed", 0, True)
+
+    client.update_schedule("digest", payload=GOOD)
+    assert "day: Field required" in refusal(client.update_schedule, "digest", payload={})
+    assert "day: Field required" in refusal(client.create_schedule, "x", handler=typed, cron="0 8 * * *", payload={})
+
+
+def test_a_schedule_is_read_back_under_the_names_that_it_was_given(sim):
+    client.create_schedule("digest", cron="0 8 * * *", enabled=False, payload={"a": 1})
+    assert [(s.cron, s.enabled, s.payload) for s in client.list_schedules()] == [("0 8 * * *", False, {"a": 1})]
+
+
 def test_a_template_is_checked_as_what_it_becomes(typed, sim):
     client.create_schedule("typed", cron="0 8 * * *", payload={**GOOD, "day": "{{yesterday}}"})
     sim.advance(60)
