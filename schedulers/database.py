@@ -168,6 +168,15 @@ def operation() -> Iterator[None]:
         yield
 
 
+def read_in_index_order() -> None:
+    """For the rest of a transaction that takes the first rows of a long line.
+
+    Without fresh statistics, PostgreSQL would fetch the whole line and sort it, for each batch.
+    """
+    if connection.vendor == "postgresql":
+        query("SET LOCAL enable_bitmapscan = off")
+
+
 def _lift_limits() -> None:
     """MySQL has no setting that lasts for one transaction."""
     with tolerating_outage():
@@ -242,7 +251,8 @@ def insert_rows(model: type[models.Model], rows: Sequence[Row], *, skip_duplicat
         tail = "ON DUPLICATE KEY UPDATE id = id" if connection.vendor == "mysql" else "ON CONFLICT DO NOTHING"
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            cursor.execute(f"{head} SELECT {columns} FROM {_recordset(model, names)} {tail}", [_as_json(rows)])
+            source, parameters = _recordset(model, names, rows)
+            cursor.execute(f"{head} SELECT {columns} FROM {source} {tail}", parameters)
         else:
             marks, vendor = ", ".join(["%s"] * len(names)), connection.vendor
             values = [_all_stored(map(row.__getitem__, names), vendor) for row in rows]
@@ -257,10 +267,11 @@ def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             changes = ", ".join(f"{quoted(name)} = v.{quoted(name)}" for name in names)
+            source, parameters = _recordset(model, ["id", *names], rows)
             cursor.execute(
-                f"UPDATE {table(model)} t SET {changes} FROM {_recordset(model, ['id', *names])}"
+                f"UPDATE {table(model)} t SET {changes} FROM (SELECT * FROM {source}) v"
                 " WHERE t.id = v.id AND t.id = ANY(%s::bigint[])",
-                [_as_json(rows), array([row["id"] for row in rows])],
+                [*parameters, array([row["id"] for row in rows])],
             )
             return
         size = MAX_PARAMETERS // len(names)
@@ -299,10 +310,23 @@ def array(numbers: Sequence[int]) -> str:
     return "{" + listed(numbers) + "}"
 
 
-def _recordset(model: type[models.Model], names: Sequence[str]) -> str:
+def _recordset(model: type[models.Model], names: Sequence[str], rows: Sequence[Row]) -> tuple[str, list[str]]:
+    """The rows as a FROM list for PostgreSQL. Most columns are alike in a batch, and those are sent once."""
     types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
-    return f"json_to_recordset(%s::json) AS v({', '.join(f'{quoted(name)} {types[name]}' for name in names)})"
+    values = {name: [row[name] for row in rows] for name in names}
+    alike = [name for name in names[1:] if values[name].count(values[name][0]) == len(rows)]
+    varying = [name for name in names if name not in alike]
+
+    def columns(chosen: list[str]) -> str:
+        return ", ".join(f"{quoted(name)} {types[name]}" for name in chosen)
+
+    source = f"json_to_recordset(%s::json) AS each_row({columns(varying)})"
+    parameters = [_as_json([{name: row[name] for name in varying} for row in rows])]
+    if alike:
+        source += f", json_to_record(%s::json) AS every_row({columns(alike)})"
+        parameters.append(_as_json({name: rows[0][name] for name in alike}))
+    return source, parameters
 
 
-def _as_json(rows: Sequence[Row]) -> str:
+def _as_json(rows: Row | Sequence[Row]) -> str:
     return json.dumps(rows, default=lambda moment: _stored_time(moment, "postgresql"), separators=(",", ":"))

@@ -3,8 +3,10 @@
 from collections import Counter
 from datetime import datetime, timedelta
 from functools import cache, lru_cache, partial
+from threading import Thread
 from typing import Any
 
+from django.db import connection
 from django.db.models import F, TextField
 from django.db.models.functions import Cast
 
@@ -34,6 +36,7 @@ COLUMNS = (
 class Firing(Loop):
     def __init__(self, presence: Presence | None = None) -> None:
         self.presence = presence
+        self._second_hand = Thread()
 
     def tick(self, now: datetime) -> float:
         try:
@@ -44,6 +47,9 @@ class Firing(Loop):
         if waiting and waiting <= now:
             admission.release_due(now)
         fired = fire_batch(now) if slot and slot <= now else 0
+        if fired == BATCH and connection.vendor != "sqlite" and not self._second_hand.is_alive():
+            self._second_hand = Thread(target=_help_with_burst, name="Firing a burst", daemon=True)
+            self._second_hand.start()
         if self.presence:
             self.presence.ticked(now)
         if fired or (waiting and waiting <= now):
@@ -52,6 +58,16 @@ class Firing(Loop):
         wake = min(filter(None, [slot, waiting, now.replace(microsecond=0) + timedelta(seconds=1)]))
         # A due row that another transaction holds is looked at again shortly.
         return max(0.0, wake.timestamp() - clock.timestamp()) if wake > now else 0.02
+
+
+def _help_with_burst() -> None:
+    """While one thread waits for the database, the other works out its batch. The loop itself reports an outage."""
+    try:
+        with database.tolerating_outage():
+            while fire_batch(clock.now()) == BATCH:
+                pass
+    finally:
+        connection.close()
 
 
 def earliest() -> tuple[datetime | None, datetime | None]:
@@ -81,6 +97,7 @@ def fire_batch(now: datetime) -> int:
 
 
 def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
+    database.read_in_index_order()
     rows = list(locked.annotate(params_text=Cast("params", TextField())).values_list(*COLUMNS, named=True))
     if changed := [row.id for row in rows if row.unplanned]:
         adoption.adopt_rows(Scheduler.objects.filter(pk__in=database.numbers(changed)), now - timedelta(seconds=1))

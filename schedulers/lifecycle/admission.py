@@ -34,7 +34,7 @@ def busy(scheduler_ids: Collection[int]) -> set[int]:
         return set()
     rows = database.query(
         f"SELECT DISTINCT scheduler_id FROM {database.table(SchedulerExecution)}"
-        f" WHERE scheduler_id IN ({database.listed(list(scheduler_ids))}) AND phase IS NOT NULL AND phase <> 'later'"
+        f" WHERE scheduler_id IN ({database.listed(list(scheduler_ids))}) AND phase IN {('turn', *HOLDING_TURN)}"
     )
     return {row[0] for row in rows}
 
@@ -45,6 +45,7 @@ def release_due(now: datetime) -> None:
         due = executions.filter(phase=phase, due_at__lte=now).order_by("due_at")
         while True:
             with database.short_transaction():
+                database.read_in_index_order()
                 moved = _advance(due.select_for_update(skip_locked=True)[:BATCH], has_turn=phase == "backoff")
             if moved < BATCH:
                 break
@@ -86,6 +87,7 @@ def _under_lock(model: Any, ids: Collection[int], admit: Callable[[list[int], se
             with database.short_transaction(savepoint=False):
                 locked = list(rows.select_for_update(skip_locked=True, no_key=database.has_no_key_locks()))
                 present = set(locked if len(locked) == len(asked) else rows)
+                database.read_in_index_order()
                 admit(locked, set(asked) - present)
             waiting += present.difference(locked)
 
