@@ -1,1 +1,3 @@
 """The standalone service."""
+
+__version__ = "0.1.0"

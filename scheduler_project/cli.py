@@ -9,14 +9,14 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, execute_from_command_line, load_command_class
 
+from scheduler_project import __version__
+
 ROLES = {"web", "beat", "worker", "supervisor"}
 
 
 def main() -> None:
     if sys.argv[1:] in (["--version"], ["version"]):
-        from importlib.metadata import version
-
-        return print("onbeat", version("onbeat"))
+        return print("onbeat", __version__)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "scheduler_project.settings")
     # Celery would run Django's checks at every start of every role; `setup` runs them once.
     os.environ.setdefault("CELERY_SKIP_CHECKS", "1")

@@ -9,7 +9,7 @@ from django.db import Error, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.crypto import salted_hmac
 
-from schedulers import checks, database
+from schedulers import checks, database, host_checks
 from schedulers.journal import log
 from schedulers.lifecycle import statements
 from schedulers.models import Installation
@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 30
 
 def set_up(*, adopt_key: bool = False) -> str | None:
     """Safe to repeat. Returns the first admin's password, the one time that it is made."""
+    _check_settings()
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, interactive=False, skip_checks=False)
@@ -42,6 +43,7 @@ def set_up(*, adopt_key: bool = False) -> str | None:
 
 def check_before_serving() -> None:
     """Waits a while for a database that is still starting."""
+    _check_settings()
     until = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
@@ -56,6 +58,11 @@ def check_before_serving() -> None:
             database.reconnect()
             time.sleep(0.5)
     connection.close()
+
+
+def _check_settings() -> None:
+    if faults := list(host_checks.unreadable_settings()):
+        raise CommandError(" ".join(faults))
 
 
 def _fingerprint() -> str:

@@ -55,6 +55,12 @@ def formatter(name: str) -> type[logging.Formatter]:
     return formats[name.lower()]
 
 
+def level(name: str) -> int:
+    if (number := logging.getLevelNamesMapping().get(name.upper())) is None:
+        raise ImproperlyConfigured(f"ONBEAT_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR, not {name!r}.")
+    return number
+
+
 def _time(record: logging.LogRecord) -> str:
     return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

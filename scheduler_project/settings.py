@@ -4,11 +4,10 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.core.exceptions import ImproperlyConfigured
 from environ import Env
 
 from scheduler_project import databases, home, logs, storage
-
-env = Env()
 
 # Each ONBEAT_ variable is the setting of the same name.
 globals().update({name: value for name, value in os.environ.items() if name.startswith("ONBEAT_") and value})
@@ -18,11 +17,13 @@ if (ONBEAT_HOME / "demo").is_dir():
 ONBEAT_INBOX_LOGIN = True
 ONBEAT_BASE_URL = (os.environ.get("ONBEAT_BASE_URL") or "http://127.0.0.1:3001").rstrip("/")
 _base = urlsplit(ONBEAT_BASE_URL)
-_host = _base.hostname or "localhost"
+if _base.scheme not in ("http", "https") or not _base.hostname:
+    raise ImproperlyConfigured("ONBEAT_BASE_URL must be a whole address, such as https://onbeat.example.com.")
+_host = _base.hostname
 
 DEBUG = False
 SECRET_KEY = os.environ.get("SECRET_KEY") or home.secret_key(ONBEAT_HOME)
-ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"]), _host]
+ALLOWED_HOSTS = [*(os.environ.get("ALLOWED_HOSTS") or "localhost,127.0.0.1,[::1]").replace(",", " ").split(), _host]
 CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
 if _base.scheme == "https":
     # A proxy ends TLS, and says so.
@@ -90,7 +91,9 @@ MEDIA_ROOT = ONBEAT_HOME / "files"
 STORAGES = storage.configure(os.environ.get("ONBEAT_FILES_URL", ""))
 
 if os.environ.get("EMAIL_URL"):
-    globals().update(env.email_url("EMAIL_URL"))
+    if os.environ["EMAIL_URL"].partition("://")[0] not in Env.EMAIL_SCHEMES:
+        raise ImproperlyConfigured("EMAIL_URL must start with smtp://, smtp+tls:// or smtp+ssl://.")
+    globals().update(Env.email_url_config(os.environ["EMAIL_URL"]))
 else:
     EMAIL_BACKEND = "workers.delivery.saved.EmailBackend"
     EMAIL_FILE_PATH = ONBEAT_HOME / "mail"
@@ -124,7 +127,7 @@ LOGGING: dict[str, Any] = {
     "handlers": {"console": {"class": "logging.StreamHandler", "stream": "ext://sys.stdout", "formatter": "lines"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
-        "onbeat": {"level": os.environ.get("ONBEAT_LOG_LEVEL", "INFO").upper()},
+        "onbeat": {"level": logs.level(os.environ.get("ONBEAT_LOG_LEVEL") or "INFO")},
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": ["unhealthy"]},
         "django.security.DisallowedHost": {"filters": ["brief"]},

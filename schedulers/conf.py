@@ -4,9 +4,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from environ import Env
 
 T = TypeVar("T")
+
+SWITCH = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
 declared: dict[str, "Setting[Any]"] = {}
 
@@ -27,8 +28,8 @@ class Setting(Generic[T]):
         try:
             if kind is list:
                 return cast(T, [item.strip() for item in value.split(",") if item.strip()])
-            return cast(T, float(value) if kind is float else Env.parse_value(value, kind))
-        except ValueError:
+            return cast(T, SWITCH[value.strip().lower()] if kind is bool else cast(Any, kind)(value))
+        except (KeyError, ValueError):
             raise ImproperlyConfigured(f"{self.name} must be a value like {self.default!r}, not {value!r}.") from None
 
 

@@ -15,7 +15,10 @@ from django.urls import NoReverseMatch, reverse
 from django.utils.module_loading import import_string
 
 from schedulers import conf
+from schedulers.errors import sentence
 from schedulers.journal import log
+from schedulers.timing import zones
+from schedulers.timing.errors import TimingError
 
 TAG = "onbeat"
 BEAT = "schedulers.beat:BeatScheduler"
@@ -80,14 +83,23 @@ def _addresses() -> Iterator[CheckMessage]:
         yield Warning("Links in onbeat's mail would lead nowhere.", hint, id="onbeat.W009")
 
 
-def _settings() -> Iterator[CheckMessage]:
-    if not apps.is_installed("workers"):
-        yield Error("Nothing can be run without the app `workers`.", "Add it to INSTALLED_APPS.", id="onbeat.E010")
+def unreadable_settings() -> Iterator[str]:
     for setting in list(conf.declared.values()):
         try:
             setting()
         except ImproperlyConfigured as error:
-            yield Error(str(error), id="onbeat.E011")
+            yield str(error)
+    try:
+        zones.zone(str(conf.TIMEZONE()))
+    except TimingError as error:
+        yield f"{conf.TIMEZONE.name}: {sentence(error)}"
+
+
+def _settings() -> Iterator[CheckMessage]:
+    if not apps.is_installed("workers"):
+        yield Error("Nothing can be run without the app `workers`.", "Add it to INSTALLED_APPS.", id="onbeat.E010")
+    for fault in unreadable_settings():
+        yield Error(fault, id="onbeat.E011")
     storage = settings.STORAGES.get("default", {})
     on_disk = str(storage.get("BACKEND")).endswith(".FileSystemStorage")
     if on_disk and not (settings.MEDIA_ROOT or "location" in storage.get("OPTIONS", {})):

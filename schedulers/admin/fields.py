@@ -42,13 +42,13 @@ class JSONArea(forms.CharField):
         super().__init__(widget=forms.Textarea(code(rows=rows, placeholder=example)), required=False, **options)
 
     def to_python(self, value: Any) -> Any:
+        from schedulers.operations import json_input
+
         text = super().to_python(value)
         try:
-            return json.loads(text) if text else None
-        except json.JSONDecodeError as error:
-            raise ValidationError(f"Not JSON: {error.msg}, at line {error.lineno}, column {error.colno}.") from None
-        except (RecursionError, ValueError):
-            raise ValidationError("Nested too deeply, or holds a number that is too long.") from None
+            return json_input.read(text.encode(), "text") if text else None
+        except ValidationError as error:
+            raise ValidationError(error.messages) from None
 
     @staticmethod
     def text(value: Any) -> str:

@@ -16,12 +16,15 @@ LOGIN = {"username": "etl", "password": "dummy-password"}
 @contextmanager
 def s3(folder):
     import boto3
+    import requests
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     try:
         endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        # The servers of one process share their buckets.
+        requests.post(f"{endpoint}/moto-api/reset", timeout=60).raise_for_status()
         keys = {"aws_access_key_id": "dummy-key", "aws_secret_access_key": "dummy-password"}
         client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1", **keys)
         client.create_bucket(Bucket="feeds")
