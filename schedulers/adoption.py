@@ -7,7 +7,7 @@ from typing import Any
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import BooleanField, ExpressionWrapper, Q
 
-from schedulers import clock, database, isolation, params, planning
+from schedulers import bulk, clock, isolation, params, planning
 from schedulers.lifecycle import creation
 from schedulers.models import Reminder, Report, Scheduler, Worker
 from schedulers.timing import forms
@@ -47,9 +47,7 @@ def adopt(locked: Sequence[Scheduler], since: datetime) -> None:
         scheduler.problem = problem
         planning.note_planned(scheduler)
     creation.create(owed, now)
-    database.update_rows(
-        Scheduler, [{name: getattr(s, name) for name in ("id", *planning.PLAN_COLUMNS)} for s in locked]
-    )
+    bulk.update_rows(Scheduler, [{name: getattr(s, name) for name in ("id", *planning.PLAN_COLUMNS)} for s in locked])
     planning.mark_planned([scheduler.pk for scheduler in locked])
     if stale := [s.pk for s in locked if s.every is not None and not forms.holding(s.every, s.schedule)]:
         Scheduler.objects.filter(pk__in=stale).update(every=None)

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db.models import F
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.conf import TIMEZONE
 from schedulers.lifecycle.creation import NewRun
 from schedulers.models import Calendar, Scheduler
@@ -149,4 +149,4 @@ def stagger(created: Sequence[Scheduler]) -> None:
         if scheduler.jitter and scheduler.next_run_at:
             scheduler.next_run_at += plans.offset(scheduler.pk, scheduler.jitter)
             moved.append({"id": scheduler.pk, "next_run_at": scheduler.next_run_at})
-    database.update_rows(Scheduler, moved)
+    bulk.update_rows(Scheduler, moved)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache, partial
 from importlib.metadata import version
 
-from schedulers import adoption, database, isolation, planning
+from schedulers import adoption, bulk, database, isolation, planning
 from schedulers.conf import TIMEZONE
 from schedulers.isolation import Schedulers
 from schedulers.journal import log
@@ -86,5 +86,5 @@ def _replan(locked: Schedulers, now: datetime, from_now: bool, before: Calendar 
         following = planner.of(timing).cursor_after(after)
         cursors.append({"id": scheduler.pk, "next_run_at": following and following + late, "planned_after": after})
     creation.create(closed, now)
-    database.update_rows(Scheduler, cursors)
+    bulk.update_rows(Scheduler, cursors)
     return len(cursors)

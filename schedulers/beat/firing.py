@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import F, TextField
 from django.db.models.functions import Cast
 
-from schedulers import adoption, clock, database, isolation, params, planning, signals
+from schedulers import adoption, bulk, clock, database, isolation, params, planning, signals
 from schedulers.conf import CATCH_UP_LIMIT
 from schedulers.isolation import Schedulers
 from schedulers.journal import log
@@ -127,7 +127,7 @@ def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
 
     superseded = creation.create_slots(runs, now)
     _count_runs([row for row in rows if row.max_runs and row.id in cursors], runs, superseded, cursors)
-    database.update_rows(Scheduler, list(cursors.values()))
+    bulk.update_rows(Scheduler, list(cursors.values()))
     _disable(spent)
     return len(rows)
 
@@ -155,7 +155,7 @@ def _count_runs(limited: list[Any], runs: list[NewRun], superseded: list[int], c
         counts.append({"id": row.id, "run_count": count})
         if count >= row.max_runs:
             cursors[row.id]["next_run_at"] = None
-    database.update_rows(Scheduler, counts)
+    bulk.update_rows(Scheduler, counts)
 
 
 def _disable(ids: list[int]) -> None:

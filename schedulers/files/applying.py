@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.errors import Conflict
 from schedulers.files import entries, registry
 from schedulers.files.entries import Entry
@@ -59,7 +59,7 @@ def _remember(section: str, stored: list[Entry], context: Context) -> None:
         facts = {"source": entry.source, "key": entry.key, "pauses": json_text(entry.pauses)}
         rows.append({"kind": section, "object_id": entry.pk, **facts})
     _forget(outdated)
-    database.insert_rows(Origin, rows)
+    bulk.insert_rows(Origin, rows)
 
 
 def _leftovers(section: Section, stored: list[Entry], context: Context, prune: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.lifecycle import admission
 from schedulers.models import SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
@@ -48,7 +48,7 @@ def requeue(changes: dict[int, dict[str, Any]], now: datetime) -> list[int]:
         rolling.take_back(ids)
         again = {"state": "pending", "phase": "later", "due_at": now, "retry_count": 0, "awaited": False}
         cleared = dict.fromkeys(["finished_at", "dismissed_at", "failed_reason", "cancel_reason", "stuck_at"])
-        database.update_rows(SchedulerExecution, [{"id": pk, **changes[pk], **again, **cleared} for pk in ids])
+        bulk.update_rows(SchedulerExecution, [{"id": pk, **changes[pk], **again, **cleared} for pk in ids])
         database.after_commit(lambda: admission.release_due(now))
     return ids
 

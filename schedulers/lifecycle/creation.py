@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from schedulers import database, doorbell, journal
+from schedulers import bulk, database, doorbell, journal
 from schedulers.lifecycle import admission, control
 from schedulers.models import SchedulerExecution
 
@@ -129,7 +129,7 @@ def _insert(runs: Sequence[NewRun], now: datetime, free: set[int]) -> None:
             slot_count=run.slot_count,
         )
         rows.append(row)
-    database.insert_rows(SchedulerExecution, rows, skip_duplicates=True)
+    bulk.insert_rows(SchedulerExecution, rows, skip_duplicates=True)
 
     for queue, count in Counter(row["queue"] for row in rows if row["phase"] == "ready").items():
         doorbell.ring(queue, count)

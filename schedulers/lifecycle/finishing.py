@@ -8,7 +8,7 @@ from functools import partial
 
 from django.db.models import QuerySet
 
-from schedulers import database, journal, signals
+from schedulers import bulk, database, journal, signals
 from schedulers.journal import log
 from schedulers.lifecycle import admission, claims, hooks, statements
 from schedulers.lifecycle.records import Claim, Outcome, Wanted
@@ -96,7 +96,7 @@ def _finish_in_full(outcomes: Sequence[Outcome], now: datetime) -> None:
             else:
                 attempts.append(_fail(execution, outcome, schedulers.get(execution.scheduler_id), now))
 
-        database.update_rows(
+        bulk.update_rows(
             SchedulerExecution,
             [
                 {name: getattr(e, name) for name in WRITTEN} | {"result": o.result, "claim": None, "lease_id": None}

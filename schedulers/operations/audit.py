@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from schedulers import clock, database
+from schedulers import bulk, clock
 from schedulers.models import AuditEntry
 from schedulers.models.columns import json_text
 
@@ -38,7 +38,7 @@ def record(by: Actor, action: str, subject_type: str, changes: Iterable[Change])
         }
         for subject_id, before, after in changes
     ]
-    database.insert_rows(AuditEntry, rows)
+    bulk.insert_rows(AuditEntry, rows)
 
 
 def difference(subject_id: object, before: dict[str, Any], after: dict[str, Any]) -> Change:

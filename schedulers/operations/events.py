@@ -7,7 +7,7 @@ from typing import Any
 from django.db import IntegrityError
 from pydantic import Field
 
-from schedulers import clock, database, params
+from schedulers import bulk, clock, database, params
 from schedulers.models import Event
 from schedulers.operations import parsing
 from schedulers.operations.audit import PYTHON, Actor
@@ -68,7 +68,7 @@ def _store(requests: list[EventFields], by: Actor, depth: int) -> list[Event]:
         known = {e.identity: e for e in Event.objects.filter(identity__in={e.identity for e in events if e.identity})}
         firsts = [known.setdefault(event.identity, event) if event.identity else event for event in events]
         new = [event for first, event in zip(firsts, events, strict=True) if first is event]
-        database.create_all(new)
+        bulk.create_all(new)
         gates.deliver([_arrival(event, depth) for event in new], now)
     return firsts
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import IntegrityError
 
-from schedulers import adoption, clock, database, planning, signals
+from schedulers import adoption, bulk, clock, database, planning, signals
 from schedulers.errors import Conflict, NotFound
 from schedulers.lifecycle import control, creation
 from schedulers.models import Scheduler, SchedulerExecution
@@ -68,7 +68,7 @@ def create_many(
             validator.apply(scheduler, given)
             checker.apply(scheduler, given)
     with _storing():
-        database.create_all(made)
+        bulk.create_all(made)
         planning.stagger(made)
         conditions.create(made, now)
         audit.record(by, "create", "scheduler", [(s.pk, None, given) for s, given in zip(made, batch, strict=True)])

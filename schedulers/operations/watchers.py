@@ -3,7 +3,7 @@
 import threading
 from contextlib import suppress
 
-from schedulers import clock, database
+from schedulers import bulk, clock, database
 from schedulers.errors import NotFound
 from schedulers.models import WatchedFile, Watcher
 from schedulers.operations import audit, definitions
@@ -46,7 +46,7 @@ def save(watcher: Watcher, *, by: Actor = PYTHON) -> Watcher:
         watcher.claim, watcher.quiet_listing, watcher.next_poll_at = None, "", now
         definitions.save(watcher, by=by)
         rows = [findings.row(watcher, name, entry, "existing", now) for name, entry in (there or {}).items()]
-        database.insert_rows(WatchedFile, rows, skip_duplicates=True)
+        bulk.insert_rows(WatchedFile, rows, skip_duplicates=True)
     return watcher
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import F, Max, Q
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.models import SchedulerExecution, Tally, TallyMark
 from schedulers.tallies import reading, sums
 from schedulers.tallies.sums import Scope, Sums
@@ -101,5 +101,5 @@ def _store(rows: list[Row]) -> None:
             {**({"id": pk} if pk else {"scope": scope, "key": key}), **part._asdict(), "failing": part.failing}
             for pk, scope, key, part in rows[start : start + KEYS_AT_ONCE]
         ]
-        database.update_rows(Tally, [row for row in some if "id" in row])
-        database.insert_rows(Tally, [row for row in some if "id" not in row])
+        bulk.update_rows(Tally, [row for row in some if "id" in row])
+        bulk.insert_rows(Tally, [row for row in some if "id" not in row])

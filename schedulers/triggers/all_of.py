@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef, Subquery, TextField
 from django.db.models.functions import Cast
 
-from schedulers import database
+from schedulers import bulk
 from schedulers.models import HeldCause, Trigger
 from schedulers.triggers.arrivals import Arrival
 from schedulers.triggers.listeners import Listener
@@ -55,7 +55,7 @@ def apply(arrivals: Mapping[Listener, Sequence[Arrival]]) -> None:
         listener.start(last.key, last.at, list(dict.fromkeys(i.cause for i in live)))
     if outdated := used | {i.trigger_id for i in left if i.trigger_id in timed}:
         HeldCause.objects.filter(trigger_id__in=outdated).delete()
-    database.insert_rows(HeldCause, [i._asdict() for i in _newest(left, timed)])
+    bulk.insert_rows(HeldCause, [i._asdict() for i in _newest(left, timed)])
 
 
 def _combine(

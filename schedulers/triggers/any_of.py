@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.models import Period
 from schedulers.triggers.arrivals import Arrival, Origin, summary
 from schedulers.triggers.listeners import Listener
@@ -54,8 +54,8 @@ class Ledger:
                 known.append({"id": period.pk, **values})
             else:
                 new.append({"scheduler_id": period.scheduler_id, "deadline": period.deadline, **values})
-        database.insert_rows(Period, new)
-        database.update_rows(Period, known)
+        bulk.insert_rows(Period, new)
+        bulk.update_rows(Period, known)
 
 
 def _deadline(listener: Listener, slot: Arrival, ledger: Ledger) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from schedulers import database
+from schedulers import bulk
 from schedulers.models import Gate, HeldCause, Period, Scheduler, Trigger
 from schedulers.triggers import topics
 from schedulers.triggers.periods import Periods
@@ -36,9 +36,9 @@ def rows(scheduler: Scheduler) -> list[Trigger]:
 def create(schedulers: Sequence[Scheduler], now: datetime) -> None:
     """Store the conditions of schedulers that have none stored."""
     listening = [scheduler for scheduler in schedulers if scheduler.triggers]
-    database.insert_rows(Gate, [{"scheduler_id": scheduler.pk} for scheduler in listening])
+    bulk.insert_rows(Gate, [{"scheduler_id": scheduler.pk} for scheduler in listening])
     new = [_values(trigger, scheduler, now) for scheduler in listening for trigger in rows(scheduler)]
-    database.insert_rows(Trigger, new)
+    bulk.insert_rows(Trigger, new)
 
 
 def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None:
@@ -54,9 +54,9 @@ def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None
     stored.exclude(topic__in=wanted).delete()
     kept = list(stored)
     known = {trigger.topic for trigger in kept}
-    database.insert_rows(Trigger, [_values(t, scheduler, now) for t in wanted.values() if t.topic not in known])
+    bulk.insert_rows(Trigger, [_values(t, scheduler, now) for t in wanted.values() if t.topic not in known])
     if changed.keys() & {"timezone", "status", "paused_until", "stage"}:
-        database.update_rows(Trigger, [{"id": t.pk, "next_at": _next(t, scheduler, now)} for t in kept if t.schedule])
+        bulk.update_rows(Trigger, [{"id": t.pk, "next_at": _next(t, scheduler, now)} for t in kept if t.schedule])
     if "trigger_mode" in changed or not wanted:
         Period.objects.filter(scheduler=scheduler).delete()
     if not wanted:
@@ -69,7 +69,7 @@ def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None
         periods, by_id = Periods.of(scheduler, list(wanted.values())), {trigger.pk: trigger for trigger in kept}
         live = held.exclude(expires_at__lte=now).values_list("pk", "trigger_id", "arrived_at")
         expiries = [{"id": pk, "expires_at": periods.expiry(by_id[of], at, scheduler.valid_for)} for pk, of, at in live]
-        database.update_rows(HeldCause, expiries)
+        bulk.update_rows(HeldCause, expiries)
 
 
 def exist(scheduler: Scheduler) -> bool:

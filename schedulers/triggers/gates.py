@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.conf import Setting
 from schedulers.journal import log
 from schedulers.models import Receipt, Trigger
@@ -68,5 +68,5 @@ def _unrepeated(arrivals: list[Arrival]) -> list[Arrival]:
     marks = {(a.once_for, topics.digest(a.key)) for a in arrivals if a.once_for}
     receipts = Receipt.objects.filter(execution_id__in={execution_id for execution_id, _ in marks})
     passed_on = set(receipts.values_list("execution_id", "topic"))
-    database.insert_rows(Receipt, [{"execution_id": pk, "topic": topic} for pk, topic in marks - passed_on])
+    bulk.insert_rows(Receipt, [{"execution_id": pk, "topic": topic} for pk, topic in marks - passed_on])
     return [a for a in arrivals if not a.once_for or (a.once_for, topics.digest(a.key)) not in passed_on]

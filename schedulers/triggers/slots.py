@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from schedulers import database
+from schedulers import bulk
 from schedulers.conf import CATCH_UP_LIMIT
 from schedulers.models import Trigger
 from schedulers.timing import plans
@@ -28,7 +28,7 @@ def take(listeners: Sequence[Listener], now: datetime) -> dict[Listener, list[Ar
             # Two deadlines at one time are one.
             line[listener] = list({slot.at: slot for slot in line[listener]}.values())
         line[listener].sort(key=lambda slot: slot.at)
-    database.update_rows(Trigger, cursors)
+    bulk.update_rows(Trigger, cursors)
     return line
 
 

@@ -11,7 +11,7 @@ import pytest
 from celery import current_app
 from django.db import connection, connections
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.beat import firing
 from schedulers.lifecycle import claims, finishing
 from schedulers.lifecycle.records import Outcome, Wanted
@@ -84,7 +84,7 @@ def test_jobs_that_finish_just_as_their_leases_expire_are_never_both_succeeded_a
 def test_saving_and_deleting_others_at_the_due_time_costs_none_of_ten_thousand_its_run(sim, make):
     edited = [make(schedule="0 8 * * *") for _ in range(20)]
     row = Scheduler.objects.values("worker_id", "schedule", "next_run_at", "planned_after", "created_at")[0]
-    database.insert_rows(Scheduler, [row | {"app": "bystander"}] * 10_000)
+    bulk.insert_rows(Scheduler, [row | {"app": "bystander"}] * 10_000)
     sim.tick()
     sim.jump(30)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from django.db.models import Exists, OuterRef, Q
 
-from schedulers import database
+from schedulers import bulk, database
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.tallies import reading, sums
 from workers.alerts import incidents
@@ -24,7 +24,7 @@ def note(executions: Sequence[SchedulerExecution], now: datetime) -> None:
         for e in executions
         if e.state == SchedulerExecution.State.FAILED
     ]
-    database.insert_rows(Failure, rows)
+    bulk.insert_rows(Failure, rows)
 
 
 def fold(now: datetime) -> bool:

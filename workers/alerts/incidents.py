@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from schedulers import clock, database, retention
+from schedulers import bulk, clock, database, retention
 from schedulers.errors import Conflict
 from schedulers.journal import log, one_line
 from schedulers.models import Installation, Scheduler
@@ -40,13 +40,13 @@ def record(incidents: Sequence[Incident], notices: Sequence[Notice], now: dateti
     named = Scheduler.objects.filter(pk__in=ids).only("name", "description", "created_by")
     schedulers = {scheduler.pk: scheduler for scheduler in named}
     columns = ("id", "execution_id", "detail", "count", "last_at", "closed_at", "ending")
-    database.update_rows(Incident, [{name: getattr(i, name) for name in columns} for i in incidents if i.pk])
+    bulk.update_rows(Incident, [{name: getattr(i, name) for name in columns} for i in incidents if i.pk])
     new = [incident for incident in incidents if not incident.pk]
     for incident in new:
         incident.subject = incident.subject or str(
             schedulers.get(incident.scheduler_id or 0) or Scheduler(pk=incident.scheduler_id)
         )
-    database.create_all(new)
+    bulk.create_all(new)
     audience.tell(notices, schedulers, now)
     for incident in new[:20]:
         log.warning("[incident_id=%s] Incident: %s", incident.pk, one_line(str(incident)))

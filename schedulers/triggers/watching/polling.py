@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 
-from schedulers import clock, database
+from schedulers import bulk, clock, database
 from schedulers.conf import LEASE
 from schedulers.journal import log, one_line
 from schedulers.models import WatchedFile, Watcher
@@ -106,7 +106,7 @@ class Poll:
 
     def _write(self, rows: list[Row]) -> None:
         self.watcher.files.filter(name_digest__in=[row["name_digest"] for row in rows]).delete()
-        database.insert_rows(WatchedFile, rows)
+        bulk.insert_rows(WatchedFile, rows)
 
     def _fire(self, causes: list[Cause], now: datetime) -> None:
         causes = [cause | {"at": now.isoformat()} for cause in causes]

@@ -4,7 +4,7 @@ from zoneinfo import reset_tzpath
 import pytest
 from django.db import OperationalError, connection
 
-from schedulers import database, params
+from schedulers import bulk, database, params
 from schedulers.beat import firing
 from schedulers.beat.replanner import Replanner
 from schedulers.models import Scheduler
@@ -14,7 +14,7 @@ from tests.support.slots import at, record
 
 
 def insert(make, **columns):
-    database.insert_rows(Scheduler, [{"worker_id": make().worker_id, "created_at": at("01-07 07:59:30"), **columns}])
+    bulk.insert_rows(Scheduler, [{"worker_id": make().worker_id, "created_at": at("01-07 07:59:30"), **columns}])
     return Scheduler.objects.latest("pk")
 
 
