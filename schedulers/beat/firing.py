@@ -22,6 +22,8 @@ from schedulers.presence import Presence
 from schedulers.timing import plans, slots
 from schedulers.timing.plans import Plan
 
+# How often beat looks for what others have made due sooner than it knew, such as a retry after a short delay.
+GLANCE = timedelta(seconds=0.25)
 BATCH = 1000
 # Rows that are catching up make many runs each. Past this many, the rest of a batch is left to the next.
 BATCH_RUNS = 5000
@@ -55,7 +57,8 @@ class Firing(Loop):
         if fired or (waiting and waiting <= now):
             return 0.0 if fired else 0.005
         # Cron slots fall on whole seconds, so waking on them finds even a scheduler saved a moment ago on time.
-        wake = min(filter(None, [slot, waiting, now.replace(microsecond=0) + timedelta(seconds=1)]))
+        glance = now + GLANCE - timedelta(microseconds=now.microsecond) % GLANCE
+        wake = min(filter(None, [slot, waiting, glance]))
         # A due row that another transaction holds is looked at again shortly.
         return max(0.0, wake.timestamp() - clock.timestamp()) if wake > now else 0.02
 

@@ -77,8 +77,12 @@ def _settle_overlap(runs: list[NewRun], busy: set[int], now: datetime) -> set[in
         earlier = SchedulerExecution.objects.filter(replaced, scheduler_id__in=replacing).exclude(phase="later")
         control.cancel(earlier, "Replaced by a newer slot.", now)
     busy = admission.busy(busy)
+    # Under `missed: all` every slot matters, so one that comes during the catching up joins the line.
+    thorough = {run.scheduler.id for run in runs if run.scheduler.missed == "all"} & busy
+    behind = SchedulerExecution.objects.filter(scheduler_id__in=thorough, phase__isnull=False, cause=Cause.CATCH_UP)
+    skipping = busy - set(behind.values_list("scheduler_id", flat=True).distinct())
     for run in runs:
-        if run.scheduler.overlap == "skip" and run.scheduler.id in busy:
+        if run.scheduler.overlap == "skip" and run.scheduler.id in skipping:
             run.skip_reason = "overlap: the previous run had not finished."
     return busy
 

@@ -43,7 +43,12 @@ def received(mail, address):
     return [message for message in mail.messages if message.envelope == [address]]
 
 
-def test_each_kind_runs_from_http_and_from_sql_and_a_failure_becomes_a_dead_letter(onbeat, mail):
+@pytest.mark.parametrize("servers", ["sqlite embedded", "postgres rabbitmq", "mariadb redis"])
+def test_each_kind_runs_from_http_and_from_sql_and_a_failure_becomes_a_dead_letter(stack, mail, servers):
+    mail.messages.clear()
+    onbeat = stack(*servers.split(), EMAIL_URL=mail.url)
+    onbeat.up("--demo")
+
     def worker(name, code):
         return onbeat.api("POST", "/workers", {"name": name, "command": [sys.executable, "-c", code]})["id"]
 

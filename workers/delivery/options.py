@@ -1,5 +1,6 @@
 """The parts of `params` that say who is served, how, and with which files."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -27,11 +28,13 @@ def _key(value: Any) -> str:
 
 
 def _address(text: str) -> str:
+    """As a mail program copies it, an address has a name in front."""
+    address = named[1] if (named := re.fullmatch(r"[^<>@\r\n]*<([^<>]+)>\s*", text)) else text.strip()
     try:
-        validate_email(text.strip())
+        validate_email(address)
     except ValidationError:
         raise ValueError(f"{text!r} is not a mail address") from None
-    return text.strip()
+    return address
 
 
 def _key_or_address(text: str) -> str:

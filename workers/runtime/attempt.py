@@ -26,12 +26,20 @@ def run(target: Any, job: Job[Any]) -> Ending:
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
             return started, clock.timestamp(), None
-        trace = "".join(traceback.format_exception(error))
+        trace = _trace(error)
         job.output.write(trace.encode(errors="replace"))
         return started, clock.timestamp(), None, "failed", reason_for(error), trace, isinstance(error, PermanentError)
     finally:
         running_inputs.reset(outer)
     return started, clock.timestamp(), None if value is None else results.encode(value)
+
+
+def _trace(error: BaseException) -> str:
+    """From the job's own code on. An error that never left onbeat's keeps every frame."""
+    frame = error.__traceback__
+    while frame and frame.tb_frame.f_globals.get("__name__", "").startswith(("workers.runtime.", "workers.jobs.")):
+        frame = frame.tb_next
+    return "".join(traceback.format_exception(type(error), error, frame or error.__traceback__))
 
 
 class OutputHandler(logging.Handler):

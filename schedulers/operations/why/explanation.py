@@ -14,17 +14,17 @@ from schedulers.triggers import state
 
 #: Each check, the codes that fail it, and what it says when none does.
 CHECKS = {
-    "active": ({"paused", "finished", "not_started", "ended"}, "No pause, start date or end is in the way."),
-    "valid": ({"invalid"}, "No fault in its schedule, zone or params is in the way."),
-    "stage": ({"development"}, "Its stage is not in the way."),
+    "active": ({"paused", "finished", "not_started", "ended"}, "Not held back by a pause, a start date or an end."),
+    "valid": ({"invalid"}, "Its schedule, zone and params are valid."),
+    "stage": ({"development"}, "Not held back by its stage."),
     "due": ({"not_due", "later", "no_slot", "manual", "not_created"}, "It does not wait for its time."),
-    "calendar": ({"closed_day"}, "No closed day is in the way."),
-    "conditions": ({"awaiting"}, "No awaited condition is in the way."),
-    "beat": ({"no_beat"}, "No silent beat is in the way."),
+    "calendar": ({"closed_day"}, "Not held back by a closed day."),
+    "conditions": ({"awaiting"}, "It awaits no condition."),
+    "beat": ({"no_beat"}, "It does not wait for a beat."),
     "recorded": ({"missed", "changed", "unrecorded", "pruned"}, "The slot was not passed over."),
-    "overlap": ({"overlap"}, "No earlier run is in the way."),
-    "limit": ({"limit"}, "No concurrency limit is in the way."),
-    "worker": ({"no_worker", "queue_paused", "no_supervisor"}, "No paused or unserved queue is in the way."),
+    "overlap": ({"overlap"}, "Not held back by an earlier run."),
+    "limit": ({"limit"}, "Not held back by a concurrency limit."),
+    "worker": ({"no_worker", "queue_paused", "no_supervisor"}, "Not held back by a paused or unserved queue."),
     "outcome": (
         {"failed", "retrying", "cancelled", "stuck", "crash_loop", "restarting"},
         "The run has not gone wrong.",

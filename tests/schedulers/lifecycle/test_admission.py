@@ -90,3 +90,12 @@ def test_a_repeated_idempotency_key_makes_one_run(sim, make):
     scheduler = make()
     made = [runs.run(scheduler, {"idempotency_key": key}).pk for key in ("order-1", "order-1", "ORDER-1")]
     assert made[0] == made[1] != made[2]
+
+
+def test_a_slot_that_comes_while_all_missed_ones_are_caught_up_on_joins_the_line(sim, make):
+    scheduler = make(schedule="* * * * *", missed="all")
+    sim.jump(120)
+    next_slot(sim)
+    next_slot(sim)
+    sim.run()
+    assert states(scheduler) == ["succeeded"] * 4

@@ -41,6 +41,7 @@ def test_a_permanent_error_skips_the_retries(sim, make):
     sim.run()
     execution.refresh_from_db()
     assert (execution.state, execution.retry_count, execution.failed_reason) == ("failed", 0, "it broke")
+    assert history.attempts(execution)[0]["traceback"].splitlines()[1].endswith("in fail")
 
 
 def test_a_retried_dead_letter_keeps_its_attempts_and_takes_corrections(sim, make):

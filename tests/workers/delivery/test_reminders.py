@@ -46,3 +46,12 @@ def test_bad_recipients_are_refused_on_saving(make, reminder, recipients, cause)
     with pytest.raises(ValidationError) as refusal:
         make(reminder_id=reminder.pk, params={"recipients": recipients})
     assert cause in refusal.value.message_dict["params"][0]
+
+
+def test_an_address_may_have_a_name_in_front_but_not_another_address(sim, make, smtp, reminder):
+    with pytest.raises(ValidationError, match="is not a mail address"):
+        make(reminder_id=reminder.pk, params={"recipients": ["audit@example.com, Sales <sales@example.com>"]})
+    recipients = ["Audit desk <audit@example.com>", "audit@example.com"]
+    make(reminder_id=reminder.pk, schedule="0 8 * * *", params={"recipients": recipients})
+    sim.advance(60)
+    assert smtp.recipients == ["audit@example.com"]

@@ -1,13 +1,15 @@
 import os
 import sys
+import warnings
 from argparse import ArgumentParser
 from typing import Any
 
 from celery import current_app
+from celery.exceptions import SecurityWarning
 from django.core.management.base import CommandError
 
 from schedulers import doorbell
-from schedulers.journal import container_id
+from schedulers.journal import container_id, log
 from schedulers.management import base
 from workers.runtime import wiring
 
@@ -25,6 +27,10 @@ class Command(base.Command):
         wiring.served[:] = [name.strip() for name in queues.split(",") if name.strip()]
         if concurrency < 1 or not wiring.served:
             raise CommandError("A worker needs a concurrency of at least 1, and at least one queue.")
+        if os.geteuid() == 0:
+            # Celery's own warning recommends an option that this command does not have.
+            warnings.simplefilter("ignore", SecurityWarning)
+            log.warning("Jobs will run as root; start onbeat as a user of its own")
         first = doorbell.broker_queue(wiring.served[0].replace(wiring.EVERY_QUEUE, "default"))
         current_app.amqp.queues.add(first)
         worker = current_app.Worker(
