@@ -11,6 +11,8 @@ from schedulers.lifecycle.records import Claim, Outcome
 
 # A keeper waits no longer than this for another's round trip to end before it makes its own.
 PATIENCE_SECONDS = 0.02
+# And no longer than this for those that were last given a run to come back from it.
+GATHERING_SECONDS = 0.001
 
 #: Records outcomes and claims one run each for a number of keepers.
 Settle = Callable[[Sequence[Outcome], int], list[Claim]]
@@ -33,6 +35,9 @@ class Clerk:
         self._desk = threading.Lock()
         self._joining = threading.Lock()
         self._waiting: Group | None = None
+        self._all_back = threading.Condition(self._joining)
+        #: How many keepers were given a run by the last trip and have not come back.
+        self._away = 0
 
     def exchange(self, outcomes: Sequence[Outcome], settle: Settle) -> list[Claim]:
         """Have the outcomes recorded, and return the one run claimed for this keeper, if any."""
@@ -43,6 +48,10 @@ class Clerk:
             group.outcomes += outcomes
             if place == 0:
                 group.served.acquire()
+            if outcomes and self._away:
+                self._away -= 1
+                if not self._away:
+                    self._all_back.notify()
         if place == 0:
             self._serve(group, settle)
         with group.served:
@@ -53,8 +62,11 @@ class Clerk:
         at_desk = self._desk.acquire(timeout=PATIENCE_SECONDS)
         try:
             with self._joining:
+                if self._away and group.outcomes:
+                    self._all_back.wait(GATHERING_SECONDS)
                 self._waiting = None
             group.claims.append(settle(group.outcomes, group.size))
+            self._away = len(group.claims[0])
         finally:
             group.served.release()
             if at_desk:
