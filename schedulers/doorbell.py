@@ -4,6 +4,9 @@ import atexit
 import os
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from kombu import Exchange, Queue
@@ -91,8 +94,23 @@ def _publish(app: Any, producer: Any, queue: str, times: int) -> None:
 
 
 bell = Doorbell()
+_answering: ContextVar[str | None] = ContextVar("answering", default=None)
 
 
 def ring(queue: str, times: int = 1) -> None:
     """Ring once the open transaction, if any, has committed."""
-    database.after_commit(lambda: bell.ring(queue, times))
+    if _answering.get() == queue:
+        _answering.set(None)
+        times -= 1
+    if times:
+        database.after_commit(lambda: bell.ring(queue, times))
+
+
+@contextmanager
+def answering(queue: str | None) -> Iterator[None]:
+    """The caller looks at this queue right afterwards, and so answers one ring for it."""
+    outer = _answering.set(queue)
+    try:
+        yield
+    finally:
+        _answering.reset(outer)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 
 from schedulers import database, doorbell
 from schedulers.models import ConcurrencyLimit, PausedQueue, Scheduler, SchedulerExecution
@@ -104,8 +104,14 @@ def _pass_turns(scheduler_ids: list[int], deleted: set[int]) -> None:
         executions.filter(pk__in=unaware).update(awaited=True)
 
     if free := set(scheduler_ids) - {scheduler_id for _, scheduler_id, _ in holders}:
-        line = executions.filter(scheduler_id=OuterRef("pk"), phase="turn").order_by("due_at", "pk").values("pk")
-        heads = Scheduler.objects.filter(pk__in=free).values_list(Subquery(line[:1]), Subquery(line[1:2]))
+        line = (
+            f"SELECT e.id FROM {database.table(SchedulerExecution)} e WHERE e.scheduler_id = s.id AND e.phase = 'turn'"
+            " ORDER BY e.due_at, e.id LIMIT 1"
+        )
+        heads = database.query(
+            f"SELECT ({line}), ({line} OFFSET 1) FROM {database.table(Scheduler)} s"
+            f" WHERE s.id IN ({database.listed(list(free))})"
+        )
         followed = {first: second is not None for first, second in heads if first}
         _advance(executions.filter(pk__in=followed, phase="turn").select_for_update(), has_turn=True)
         if awaited := [pk for pk, has_follower in followed.items() if has_follower]:

@@ -18,7 +18,7 @@ def new_token() -> int:
 
 def claim(wanted: Wanted, now: datetime) -> list[Claim]:
     """The next runs of a queue, by priority and then due time."""
-    return statements.succeed_and_claim((), wanted, now)[1]
+    return statements.succeed_and_claim((), wanted, now).claims
 
 
 def hand_back(token: int, now: datetime, ids: Collection[int] | None = None) -> None:

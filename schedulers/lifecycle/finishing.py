@@ -8,10 +8,10 @@ from functools import partial
 
 from django.db.models import QuerySet
 
-from schedulers import bulk, database, journal, signals
+from schedulers import bulk, database, doorbell, journal, signals
 from schedulers.journal import log
 from schedulers.lifecycle import admission, claims, hooks, statements
-from schedulers.lifecycle.records import Claim, Outcome, Wanted
+from schedulers.lifecycle.records import Claim, Exchange, Outcome, Wanted
 from schedulers.lifecycle.retries import RetryPolicy
 from schedulers.models import Attempt, Process, Scheduler, SchedulerExecution
 
@@ -36,20 +36,24 @@ def finish(outcomes: Sequence[Outcome], now: datetime, then: Wanted | None = Non
 
     Safe to repeat. If it raises, `then` may have been claimed all the same, so hand its token back.
     """
-    plain = [] if signals.job_completed.receivers else [outcome for outcome in outcomes if outcome.ending is None]
-    if len(plain) < len(outcomes):
-        _finish_in_full(outcomes, now)
+    if not outcomes:
         return claims.claim(then, now) if then else []
+    plain = not signals.job_completed.receivers and not any(outcome.ending for outcome in outcomes)
+    exchange = statements.succeed_and_claim(outcomes, then, now) if plain else Exchange((), [], (), ())
+    done, claimed, turns, limits = exchange
+    if len(done) == len(outcomes) and not turns and not limits:
+        _announce_successes(outcomes)
+        return claimed
 
-    done, claimed = statements.succeed_and_claim(plain, then, now) if plain or then else ((), [])
-    if len(done) < len(plain):
-        recorded = set(done)
-        _finish_in_full([outcome for outcome in plain if outcome.claim.id not in recorded], now)
-        plain = [outcome for outcome in plain if outcome.claim.id in recorded]
-        if then and not claimed:
-            claimed = claims.claim(then, now)
-    _announce_successes(plain)
-    return claimed
+    recorded = set(done)
+    _announce_successes([outcome for outcome in outcomes if outcome.claim.id in recorded])
+    # What these finishes make ready is claimed next, here, so the first such run needs no ring.
+    looking = None if claimed else then
+    with doorbell.answering(looking.queue if looking else None):
+        admission.admit_after_commit(turns, limits)
+        if rest := [outcome for outcome in outcomes if outcome.claim.id not in recorded]:
+            _finish_in_full(rest, now)
+    return claims.claim(looking, now) if looking else claimed
 
 
 def reap(now: datetime) -> None:

@@ -57,3 +57,14 @@ class Outcome(NamedTuple):
     reason: str = ""
     traceback: str = ""
     permanent: bool = False
+
+
+class Exchange(NamedTuple):
+    """What one round trip did."""
+
+    #: The successes that were recorded.
+    done: Collection[int]
+    claims: list[Claim]
+    #: The schedulers and the limits in which they made room for a waiting run.
+    turns: Collection[int]
+    limits: Collection[int]

@@ -17,7 +17,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from schedulers import database
 from schedulers.database import listed, table
-from schedulers.lifecycle.records import Claim, Outcome, Wanted
+from schedulers.lifecycle.records import Claim, Exchange, Outcome, Wanted
 from schedulers.models import PausedQueue, Scheduler, SchedulerExecution, Trigger
 
 SUCCEED = "state = 'succeeded', phase = NULL, claim = NULL, lease_id = NULL, failed_reason = NULL"
@@ -29,13 +29,8 @@ SPARE = "({} = 1 AND COALESCE(e.max_retries, 1) > 0)"
 BATCHABLE = f"({SPARE.format('e.attempt + 1')} AND e.kind = 'worker' AND e.target_id {{}})"
 
 
-def succeed_and_claim(
-    successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
-) -> tuple[Sequence[int], list[Claim]]:
-    """Returns the ids that were recorded, and the new claims.
-
-    A success that something follows, or whose claim is no longer held, is left as it is.
-    """
+def succeed_and_claim(successes: Sequence[Outcome], wanted: Wanted | None, now: datetime) -> Exchange:
+    """A success that a trigger follows, or whose claim is no longer held, is left as it is."""
     connection = connections[DEFAULT_DB_ALIAS]
     exchange = _by_function if connection.vendor == "postgresql" else _in_one_transaction
     with connection.cursor() as cursor:
@@ -43,11 +38,8 @@ def succeed_and_claim(
 
 
 def _plain() -> str:
-    """Followed by nothing."""
-    return (
-        "NOT e.awaited AND e.limit_id IS NULL"
-        f" AND (SELECT 1 FROM {table(Trigger)} t WHERE t.upstream_id = e.scheduler_id LIMIT 1) IS NULL"
-    )
+    """Followed by no trigger."""
+    return f"(SELECT 1 FROM {table(Trigger)} t WHERE t.upstream_id = e.scheduler_id LIMIT 1) IS NULL"
 
 
 def _claim_columns(attempt: str, slot: str, token: str) -> str:
@@ -88,6 +80,8 @@ def _function() -> tuple[str, str]:
         quick bigint[];
         chosen bigint[];
         done bigint[];
+        turns bigint[];
+        limits bigint[];
         claimed json;
     BEGIN
         IF endings IS NOT NULL THEN
@@ -96,8 +90,10 @@ def _function() -> tuple[str, str]:
                 UPDATE {executions} e SET {SUCCEED}, result = {ending} ->> 2,
                     started_at = to_timestamp(({ending} -> 0)::float8),
                     finished_at = to_timestamp(({ending} -> 1)::float8)
-                WHERE e.id = ANY(chosen) AND e.claim = ({ending} -> 3)::bigint AND {_plain()} RETURNING e.id
-            ) SELECT array_agg(id) INTO done FROM recorded;
+                WHERE e.id = ANY(chosen) AND e.claim = ({ending} -> 3)::bigint AND {_plain()}
+                RETURNING e.id, e.scheduler_id, e.awaited, e.limit_id
+            ) SELECT array_agg(id), array_agg(scheduler_id) FILTER (WHERE awaited),
+                array_agg(limit_id) FILTER (WHERE limit_id IS NOT NULL) INTO done, turns, limits FROM recorded;
         END IF;
         IF most = (wanted -> 6)::int THEN
             chosen := ARRAY({_head("e.id", "queue_name", "most")});
@@ -115,7 +111,7 @@ def _function() -> tuple[str, str]:
                 RETURNING e.precedence, e.due_at, e.id, {claim} AS claim
             ) SELECT json_agg(started.claim ORDER BY precedence, due_at, id) INTO claimed FROM started;
         END IF;
-        RETURN json_build_array(done, claimed);
+        RETURN json_build_array(done, claimed, turns, limits);
     END $$"""
     return f"onbeat_exchange_{hashlib.sha256(definition.encode()).hexdigest()[:12]}", definition
 
@@ -128,33 +124,28 @@ def install(using: str = DEFAULT_DB_ALIAS, **_: object) -> None:
             database.query(f"CREATE OR REPLACE FUNCTION {name}{definition}")
 
 
-def _by_function(
-    cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
-) -> tuple[Sequence[int], list[Claim]]:
+def _by_function(cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime) -> Exchange:
     request: dict[str, Any] = {"now": now.timestamp()}
     if successes:
         request["endings"] = {o.claim.id: (o.started, o.finished, o.result, o.claim.token) for o in successes}
     if wanted:
         request["wanted"] = (*wanted[:5], list(wanted.quick), wanted.hands)
     cursor.execute(f"SELECT {_function()[0]}(%s)", [json.dumps(request)])
-    done, claimed = json.loads(cursor.cursor.fetchone()[0])
-    return done or (), list(map(Claim._make, claimed or ()))
+    done, claimed, turns, limits = (part or () for part in json.loads(cursor.cursor.fetchone()[0]))
+    return Exchange(done, list(map(Claim._make, claimed)), set(turns), set(limits))
 
 
-def _in_one_transaction(
-    cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime
-) -> tuple[Sequence[int], list[Claim]]:
+def _in_one_transaction(cursor: Any, successes: Sequence[Outcome], wanted: Wanted | None, now: datetime) -> Exchange:
     executions = table(SchedulerExecution)
-    done: set[int] = set()
+    done: dict[int, Any] = {}
     rows: list[Any] = []
     with database.short_transaction(savepoint=False):
-        if successes:
+        if tokens := {o.claim.id: o.claim.token for o in successes}:
             cursor.execute(
-                f"SELECT e.id, e.claim FROM {executions} e WHERE e.id IN ({listed([o.claim.id for o in successes])})"
-                f" AND {_plain()} {database.skip_locked()}"
+                f"SELECT e.id, e.claim, e.scheduler_id, e.awaited, e.limit_id FROM {executions} e"
+                f" WHERE e.id IN ({listed(list(tokens))}) AND {_plain()} {database.skip_locked()}"
             )
-            held = dict(cursor.fetchall())
-            done = {o.claim.id for o in successes if held.get(o.claim.id) == o.claim.token}
+            done = {pk: rest for pk, token, *rest in cursor.fetchall() if token == tokens[pk]}
             cursor.executemany(
                 f"UPDATE {executions} SET {SUCCEED}, started_at = %s, finished_at = %s, result = %s WHERE id = %s",
                 [(_time(o.started), _time(o.finished), o.result, o.claim.id) for o in successes if o.claim.id in done],
@@ -169,7 +160,12 @@ def _in_one_transaction(
                     f"UPDATE {executions} SET {START.format(*['%s'] * 4)} WHERE id IN ({listed([r[0] for r in rows])})",
                     [_time(now.timestamp()), wanted.token, wanted.lease_id, wanted.claimed_by],
                 )
-    return list(done), [Claim._make((*r[:5], database.aware(r[5]).timestamp(), *r[6:-1])) for r in rows]
+    return Exchange(
+        list(done),
+        [Claim._make((*r[:5], database.aware(r[5]).timestamp(), *r[6:-1])) for r in rows],
+        turns={scheduler_id for scheduler_id, awaited, _ in done.values() if awaited},
+        limits={limit_id for _, _, limit_id in done.values() if limit_id},
+    )
 
 
 def _time(timestamp: float) -> str:

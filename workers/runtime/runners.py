@@ -23,7 +23,9 @@ from workers.runtime import frames, processes
 from workers.runtime.runner import CANCEL, Assignment
 from workers.runtime.warden import ORDER
 
+# How long the last runner to be used is kept while idle, and how long the others are.
 IDLE_SECONDS = 300.0
+SPARE_SECONDS = 5.0
 # All that a pipe can hold, so that one read empties it.
 PIPE_BYTES = 16 * max(4096, mmap.PAGESIZE)
 
@@ -164,7 +166,8 @@ class Runners:
 
     def retire_idle(self) -> None:
         with self._lock:
-            old = [runner for runner in self._idle if time.monotonic() - runner.idle_since > IDLE_SECONDS]
+            now, last = time.monotonic(), self._idle[-1:]
+            old = [r for r in self._idle if now - r.idle_since > (IDLE_SECONDS if r in last else SPARE_SECONDS)]
             self._idle = [runner for runner in self._idle if runner not in old]
         for runner in old:
             runner.close()

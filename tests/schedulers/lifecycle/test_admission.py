@@ -1,9 +1,11 @@
 import pytest
 
+from schedulers import doorbell
 from schedulers.lifecycle import admission, finishing
-from schedulers.lifecycle.records import Outcome
-from schedulers.models import ConcurrencyLimit, PausedQueue
+from schedulers.lifecycle.records import Outcome, Wanted
+from schedulers.models import ConcurrencyLimit, PausedQueue, Worker
 from schedulers.operations import runs, schedules
+from workers.testing import Simulation
 
 
 def succeed(sim, claim):
@@ -99,3 +101,15 @@ def test_a_slot_that_comes_while_all_missed_ones_are_caught_up_on_joins_the_line
     next_slot(sim)
     sim.run()
     assert states(scheduler) == ["succeeded"] * 4
+
+
+def test_whoever_frees_a_turn_claims_the_next_run_and_rings_for_nobody(transactional_db):
+    with Simulation() as sim:
+        worker = Worker.objects.create(name="noop", handler="noop")
+        made = runs.run_many(schedules.create({"worker_id": worker.pk}), [{}, {}])
+        ended = Outcome(sim.claim(), sim.clock.timestamp(), sim.clock.timestamp())
+        doorbell.bell.ring.reset_mock()
+        assert [claim.id for claim in finishing.finish([ended], sim.now, Wanted("default", 0, "test", 1))] == [
+            made[1].pk
+        ]
+        doorbell.bell.ring.assert_not_called()
