@@ -16,8 +16,8 @@ CONTESTS: dict[str, dict[str, Callable[[], Figures]]] = {
         "onbeat": core.burst,
         "APScheduler": rivals.apscheduler_burst,
         "DBOS": rivals.dbos_burst,
-        "RedBeat": rivals.redbeat_burst,
     },
+    "dispatch": {"onbeat": partial(core.burst, workers=0), "RedBeat": rivals.redbeat_burst},
     "drain": {
         "onbeat": core.drain,
         "PgQueuer, default batch of 10": partial(rivals.pgqueuer_drain, batch=10),
@@ -26,9 +26,9 @@ CONTESTS: dict[str, dict[str, Callable[[], Figures]]] = {
     "single": {"onbeat, max_retries 0": partial(core.drain, 15_000, max_retries=0), "DBOS": rivals.dbos_drain},
     "scale": {"10,000 alike": core.burst, "100,000 varied": partial(core.burst, 100_000, varied=True)},
     "crowded": {
-        "empty table": core.drain,
-        "5 million rows of history": partial(core.drain, beside="history"),
-        "100,000 runs waiting": partial(core.drain, beside="waiting"),
+        "empty table": partial(core.drain, 200_000),
+        "5 million rows of history": partial(core.drain, 200_000, beside="history"),
+        "100,000 runs waiting": partial(core.drain, 200_000, beside="waiting"),
     },
     "databases": {name: partial(core.drain, 30_000, database=name) for name in ("postgres", "mariadb", "sqlite")},
     "latency": {"onbeat": service.latency},

@@ -3,7 +3,7 @@
 from html import escape
 
 PANELS = {
-    ("burst", "last_dispatched"): ("10,000 due at once: seconds until the last is dispatched", "{:.1f}"),
+    ("dispatch", "last_dispatched"): ("10,000 due at once, no worker: seconds until the last is dispatched", "{:.1f}"),
     ("burst", "last_finished"): ("10,000 due at once: seconds until the last has finished", "{:.1f}"),
     ("drain", "jobs_per_second"): ("Queued no-op jobs a second", "{:,.0f}"),
     ("single", "jobs_per_second"): ("No-op jobs a second, claimed one at a time", "{:,.0f}"),

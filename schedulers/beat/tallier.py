@@ -1,7 +1,9 @@
 """The chores that keep the figures quick to read."""
 
+import time
 from datetime import datetime
 
+from schedulers.lifecycle import admission
 from schedulers.loops import Loop
 from schedulers.operations.figures import outlook
 from schedulers.tallies import rolling
@@ -13,7 +15,11 @@ class Tallier(Loop):
     interval = 15.0
 
     def tick(self, now: datetime) -> float | None:
-        return 0.1 if rolling.roll(now) else None
+        began = time.monotonic()
+        if not rolling.roll(now):
+            return None
+        # There is more. While runs wait for a Celery worker, they get nineteen twentieths of the time.
+        return max(0.1, 19 * (time.monotonic() - began)) if admission.waiting_queues() else 0.1
 
 
 class Forecaster(Loop):
