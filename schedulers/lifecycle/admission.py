@@ -39,6 +39,13 @@ def busy(scheduler_ids: Collection[int]) -> set[int]:
     return {row[0] for row in rows}
 
 
+def locked_in_order(chosen: QuerySet[SchedulerExecution], *, skip_locked: bool = False) -> QuerySet[SchedulerExecution]:
+    """Locks are taken by id. The ids are found first, or that order would walk a scheduler's whole history."""
+    if not (ids := list(chosen.order_by().values_list("pk", flat=True))):
+        return chosen.none()
+    return chosen.filter(pk__in=database.numbers(ids)).order_by("pk").select_for_update(skip_locked=skip_locked)
+
+
 def release_due(now: datetime) -> None:
     """Let runs and retries whose time has come move on."""
     for phase in ("backoff", "later"):
@@ -98,8 +105,8 @@ def _pass_turns(scheduler_ids: list[int], deleted: set[int]) -> None:
         _advance(executions.filter(scheduler_id__in=deleted, phase="turn").select_for_update(), has_turn=True)
 
     # The lock on a holder orders this with its finish: either the finish sees `awaited`, or this sees no holder.
-    holding = executions.filter(scheduler_id__in=scheduler_ids, phase__in=HOLDING_TURN).order_by("pk")
-    holders = list(holding.select_for_update().values_list("pk", "scheduler_id", "awaited"))
+    holding = executions.filter(scheduler_id__in=scheduler_ids, phase__in=HOLDING_TURN)
+    holders = list(locked_in_order(holding).values_list("pk", "scheduler_id", "awaited"))
     if unaware := [pk for pk, _, awaited in holders if not awaited]:
         executions.filter(pk__in=unaware).update(awaited=True)
 

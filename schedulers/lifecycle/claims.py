@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Case, F, Value, When
 
 from schedulers import database, doorbell
-from schedulers.lifecycle import control, statements
+from schedulers.lifecycle import admission, control, statements
 from schedulers.lifecycle.records import Claim, Wanted
 from schedulers.models import SchedulerExecution
 
@@ -26,7 +26,7 @@ def hand_back(token: int, now: datetime, ids: Collection[int] | None = None) -> 
     held = SchedulerExecution.objects.filter(phase="running", claim=token)
     with database.short_transaction():
         chosen = held if ids is None else held.filter(pk__in=ids)
-        rows = list(chosen.order_by("pk").select_for_update().values_list("pk", "queue", "cancel_reason"))
+        rows = list(admission.locked_in_order(chosen).values_list("pk", "queue", "cancel_reason"))
         SchedulerExecution.objects.filter(pk__in=[pk for pk, _, _ in rows]).update(
             state=Case(When(retry_count=0, then=Value("pending")), default=Value("retrying")),
             phase="ready",

@@ -67,7 +67,7 @@ def reroute(scheduler_id: int, queue: str, priority: int) -> None:
 
 
 def _lock(chosen: Executions, *, skip_locked: bool = False) -> list[Any]:
-    locked = chosen.order_by("pk").select_for_update(skip_locked=skip_locked)
+    locked = admission.locked_in_order(chosen, skip_locked=skip_locked)
     return list(locked.values_list("pk", "phase", "scheduler_id", "limit_id", "awaited", named=True))
 
 

@@ -1,6 +1,7 @@
 import pytest
+from django.db import connection
 
-from schedulers import doorbell
+from schedulers import database, doorbell
 from schedulers.lifecycle import admission, finishing
 from schedulers.lifecycle.records import Outcome, Wanted
 from schedulers.models import ConcurrencyLimit, PausedQueue, Worker
@@ -61,8 +62,6 @@ def test_manual_runs_wait_their_turn_in_order_even_through_a_retry(sim, make):
 
 
 def test_beat_admits_a_run_whose_maker_died_after_its_commit(sim, make):
-    from django.db import connection
-
     runs.run(make())
     connection.run_on_commit.clear()
     assert sim.claim() is None
@@ -113,3 +112,17 @@ def test_whoever_frees_a_turn_claims_the_next_run_and_rings_for_nobody(transacti
             made[1].pk
         ]
         doorbell.bell.ring.assert_not_called()
+
+
+def test_on_mariadb_passing_a_turn_does_not_read_the_schedulers_other_runs(sim, make):
+    if connection.vendor != "mysql":
+        pytest.skip("It reads MariaDB's counters.")
+
+    def rows_read():
+        return sum(int(count) for _, count in database.query("SHOW SESSION STATUS LIKE 'Handler_read%'"))
+
+    runs.run_many(make(), [{}] * 3000)
+    first, before = sim.claim(), rows_read()
+    succeed(sim, first)
+    assert sim.claim()
+    assert rows_read() - before < 300
