@@ -126,15 +126,25 @@ class Faults:
             free = {str(member.process.pid): member for member in self.cluster.members if not member.taken}
             return [(run, free[pid]) for run in held if (pid := run["claimed_by"].rpartition("-")[2]) in free]
 
-        run, member = self.random.choice((yield from self._answer(busy)))
-        moved_on = f'SELECT 1 FROM "SchedulerExecution" WHERE id = {run["id"]}'
-        moved_on += f" AND (attempt > {run['attempt']} OR phase IS NULL)"
-        until = time.monotonic() + 4 * self.lease
-        with self._acting_on(member) as process:
-            process.send_signal(signal.SIGSTOP)
-            yield self.lease
-            yield from self._answer(lambda: time.monotonic() > until or self.cluster.sql(moved_on))
-            process.send_signal(signal.SIGCONT)
+        for _ in range(5):
+            run, member = self.random.choice((yield from self._answer(busy)))
+            same = f'SELECT 1 FROM "SchedulerExecution" WHERE id = {run["id"]}'
+            still_held = f"{same} AND attempt = {run['attempt']} AND phase = 'running'"
+            moved_on = f"{same} AND (attempt > {run['attempt']} OR phase IS NULL)"
+            until = time.monotonic() + 4 * self.lease
+            with self._acting_on(member) as process:
+                process.send_signal(signal.SIGSTOP)
+                # The job may have ended between the look and the signal. Then nothing is stale, and it aims again.
+                yield 0.5
+                [caught] = yield from self._answer(lambda sql=still_held: [bool(self.cluster.sql(sql))])
+                if caught:
+                    yield self.lease
+                    yield from self._answer(
+                        lambda sql=moved_on, end=until: time.monotonic() > end or self.cluster.sql(sql)
+                    )
+                process.send_signal(signal.SIGCONT)
+            if caught:
+                return
 
     def kill_a_job(self):
         """A runner, or the warden above it."""
