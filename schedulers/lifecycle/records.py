@@ -79,6 +79,14 @@ class Claim(NamedTuple):
         return self.ran_for is not None
 
 
+class Progress(TypedDict):
+    """How far a job says that it is."""
+
+    done: float
+    total: float | None
+    message: str
+
+
 class WaitDetail(TypedDict, total=False):
     """What a step waits for. Each kind has its own keys."""
 

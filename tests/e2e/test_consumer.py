@@ -14,7 +14,8 @@ from schedulers.models import Process, SchedulerExecution, Worker
 from schedulers.operations import runs, schedules
 from schedulers.pipelines import suspending
 from schedulers.process import clock
-from workers.runtime.consumer import MOST_SUSPENDING, QueueConsumer
+from workers.runtime.consumer import QueueConsumer
+from workers.runtime.errands import MOST_SUSPENDING
 
 
 @pytest.fixture

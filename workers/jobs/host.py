@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from schedulers.lifecycle.records import Claim
+    from schedulers.lifecycle.records import Claim, Progress
     from schedulers.lifecycle.steps import Try
+    from schedulers.process.tracing import Carrier
 
 A = ParamSpec("A")
 T = TypeVar("T")
@@ -25,13 +26,13 @@ class Output(Protocol):
     def begin_step(self, name: str) -> None:
         """Output whose writer is unknown, such as a subprocess's, belongs to this step, or to none if that is empty."""
 
-    def note_progress(self, progress: dict[str, Any]) -> None: ...
+    def note_progress(self, progress: "Progress") -> None: ...
 
 
 class Host(Output, Protocol):
     """The way to a run's records. The Celery worker makes the queries, so a job needs no connection for them."""
 
-    def note_trace(self, trace: dict[str, str]) -> None: ...
+    def note_trace(self, trace: "Carrier") -> None: ...
 
     def note_begun(self, step: "Try") -> None: ...
 

@@ -12,7 +12,7 @@ from workers.jobs.errors import Cancellation
 from workers.jobs.host import Output
 
 if TYPE_CHECKING:
-    from schedulers.lifecycle.records import Claim
+    from schedulers.lifecycle.records import Claim, Progress
     from schedulers.operations.schedules import Reference
     from workers.jobs.handlers import Handler
     from workers.jobs.steps import StepBlock, Steps
@@ -92,7 +92,7 @@ class Job(Generic[P]):
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         """Say how far the job is. It costs no query, so it may be called for every item."""
         done, total = (n if n is None or type(n) is int else float(n) for n in (done, total))  # type: ignore[assignment]
-        progress = {"done": done, "total": total, "message": str(message)[:PROGRESS_MESSAGE_LENGTH]}
+        progress: Progress = {"done": done, "total": total, "message": str(message)[:PROGRESS_MESSAGE_LENGTH]}
         # A number that JSON lacks is refused here, in the job, and not where it is stored.
         json.dumps(progress, allow_nan=False)
         self.output.note_progress(progress)

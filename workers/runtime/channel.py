@@ -15,16 +15,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from schedulers.lifecycle.records import Progress
 from schedulers.lifecycle.steps import Try
 from schedulers.process.log import log
+from schedulers.process.tracing import Carrier
 from workers.jobs.host import current_step
-from workers.runtime import frames, messages
+from workers.runtime import frames, messages, pipe
 from workers.runtime.attempt import OutputHandler
-from workers.runtime.messages import Assignment, Reply, Stop
+from workers.runtime.messages import Assignment, Reply, Request, Stop
 
 
 class Channel:
-    def __init__(self, control: socket.socket, writer: frames.Writer) -> None:
+    def __init__(self, control: socket.socket, writer: pipe.Writer) -> None:
         self.control = control
         self.writer = writer
         #: One thread reads the socket at all times, and the Celery worker the pipe.
@@ -48,15 +50,17 @@ class Channel:
             call.set_exception(message.error) if message.error else call.set_result(message.value)
         return None
 
-    def ask(self, kind: int, run_id: int | None, request: bytes = b"") -> Future[Any]:
-        call_id = next(self._call_ids)
-        call = self._calls[call_id] = Future[Any]()
-        self.tell(kind, (run_id, call_id, request))
+    def new_call_id(self) -> int:
+        return next(self._call_ids)
+
+    def ask(self, frame: frames.Call | frames.Waking) -> Future[Any]:
+        call = self._calls[frame.call_id] = Future[Any]()
+        self.tell(frame)
         return call
 
-    def tell(self, kind: int, value: object) -> None:
+    def tell(self, frame: frames.Frame) -> None:
         """Send a frame that the Celery worker should act on at once."""
-        self.writer.send(kind, value)
+        self.writer.send(frame)
         if not self.is_shared:
             self.note(messages.LOOK)
 
@@ -87,37 +91,37 @@ class RunHost:
 
     def begin_step(self, name: str) -> None:
         if self.run_id is None and name != self.channel.raw_step:
-            self.channel.writer.send(frames.STEP, name)
+            self.channel.writer.send(frames.RawStep(name))
             self.channel.raw_step = name
 
-    def note_progress(self, progress: dict[str, Any]) -> None:
-        self.channel.writer.send(frames.PROGRESS, (self.run_id, progress))
+    def note_progress(self, progress: Progress) -> None:
+        self.channel.writer.send(frames.Progressed(self.run_id, progress))
 
-    def note_trace(self, trace: dict[str, str]) -> None:
-        self.channel.writer.send(frames.TRACE, (self.run_id, trace))
+    def note_trace(self, trace: Carrier) -> None:
+        self.channel.writer.send(frames.Traced(self.run_id, trace))
 
     def note_begun(self, step: Try) -> None:
-        self.channel.writer.send(frames.BEGUN, (self.run_id, tuple(step)))
+        self.channel.writer.send(frames.StepBegun(self.run_id, step.number, step.name, step.started))
 
     def call(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-        return self.channel.answer(self._ask(function, args, named))
+        return self.channel.answer(self._ask(Request(function, args, named)))
 
     async def call_async(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-        call = self._ask(function, args, named)
+        call = self._ask(Request(function, args, named))
         return await (
             asyncio.wrap_future(call) if self.channel.is_shared else asyncio.to_thread(self.channel.answer, call)
         )
 
-    def _ask(self, function: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any]) -> Future[Any]:
-        return self.channel.ask(frames.CALL, self.run_id, pickle.dumps((function, args, named)))
+    def _ask(self, request: Request) -> Future[Any]:
+        return self.channel.ask(frames.Call(self.run_id, self.channel.new_call_id(), pickle.dumps(request)))
 
     @contextmanager
     def without_slot(self) -> Iterator[None]:
-        self.channel.tell(frames.WAITING, self.run_id)
+        self.channel.tell(frames.Waiting(self.run_id))
         try:
             yield
         finally:
-            self.channel.answer(self.channel.ask(frames.WAKING, self.run_id))
+            self.channel.answer(self.channel.ask(frames.Waking(self.run_id, self.channel.new_call_id())))
 
 
 #: In a shared runner: the host of the run that this code is part of.

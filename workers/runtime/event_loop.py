@@ -4,11 +4,12 @@ import queue
 import selectors
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from schedulers import db
 from schedulers.process import loops, tracing
@@ -20,10 +21,17 @@ Action = Callable[[], object]
 IDLE_SECONDS = 30.0
 
 
+class Timer(NamedTuple):
+    #: On the monotonic clock.
+    at: float
+    action: Action
+
+
 class EventLoop:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._posted: deque[Action] = deque()
+        self._timers: list[Timer] = []
         self._woken, self.waker = socket.socketpair()
         for end in (self._woken, self.waker):
             end.setblocking(False)
@@ -45,13 +53,27 @@ class EventLoop:
         with suppress(BlockingIOError):
             self.waker.send(b".")
 
-    def turn(self, seconds: float) -> None:
-        for key, _ in self._selector.select(max(seconds, 0.0)):
+    def after(self, seconds: float, action: Action) -> None:
+        self._timers.append(Timer(time.monotonic() + seconds, action))
+
+    @property
+    def has_timers(self) -> bool:
+        return bool(self._timers)
+
+    def turn(self, until: float) -> None:
+        """Wait, at most until this time on the monotonic clock, and act on what has happened."""
+        until = min([until, *(timer.at for timer in self._timers)])
+        for key, _ in self._selector.select(max(until - time.monotonic(), 0.0)):
             # An earlier action of this turn may have stopped listening to it.
             if self._selector.get_map().get(key.fd):
                 key.data()
         while self._posted:
             self._posted.popleft()()
+        now = time.monotonic()
+        if due := [timer for timer in self._timers if timer.at <= now]:
+            self._timers = [timer for timer in self._timers if timer.at > now]
+            for timer in due:
+                timer.action()
 
 
 class Lane:

@@ -1,102 +1,99 @@
-"""A runner's one pipe carries its jobs' raw output and, between them, small frames that say how each one ended.
+"""What a runner writes among its jobs' output. `pipe` carries them, with `marshal`, so they hold only plain values.
 
-Sharing the pipe keeps the two in order, so output is credited to the right attempt even if the runner is killed.
+A frame with no `run_id` is about whichever job a runner of one job is at.
 """
 
-import marshal
-import os
-import select
-import threading
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple, get_args
 
-MARK_SIZE = 16
-HEADER_SIZE = MARK_SIZE + 3
-# Only a write this small cannot be interleaved with another writer's.
-PAYLOAD_SIZE = select.PIPE_BUF - HEADER_SIZE
-# Room for a step's name and the rest of a `TAGGED` frame.
-TAGGED_BYTES = max(PAYLOAD_SIZE - 900, 64)
-
-(
-    OUTPUT,  # Raw bytes, between frames.
-    MORE,  # A part of the next frame.
-    TAGGED,  # Output that names its run and its step.
-    STEP,  # The step that raw output belongs to from here on.
-    BEGUN,  # A step's start.
-    PROGRESS,
-    TRACE,  # The span that what follows the run goes on from.
-    STARTED,  # When a run that counts towards a rate really started.
-    ENDINGS,  # How runs ended.
-    CALL,  # A request for the Celery worker, which it answers.
-    WAITING,  # A run gives its slot back.
-    WAKING,  # It asks for one again.
-    RESPONSIVE,  # A shared runner has passed a stop on.
-) = range(13)
+from schedulers.lifecycle.records import Claim, Outcome, Progress, Wait
+from schedulers.process.tracing import Carrier
 
 
-def new_mark() -> bytes:
-    """What starts a frame. It is random, so no output holds it, and its first byte is never part of UTF-8 text."""
-    return b"\xff" + os.urandom(MARK_SIZE - 1).replace(b"\xff", b"\0")
+class Output(NamedTuple):
+    """Output that names its run and its step."""
+
+    run_id: int | None
+    step: str
+    data: bytes
 
 
-class Writer:
-    def __init__(self, descriptor: int, mark: bytes) -> None:
-        self.descriptor = descriptor
-        self.mark = mark
-        self.lock = threading.RLock()
+class RawStep(NamedTuple):
+    """The step that raw output belongs to from here on."""
 
-    def write(self, data: bytes) -> None:
-        while data:
-            try:
-                data = data[os.write(self.descriptor, data) :]
-            except BlockingIOError:
-                # A job's child process may have made the shared pipe non-blocking.
-                os.set_blocking(self.descriptor, True)
-
-    def send(self, kind: int, value: Any) -> None:
-        payload = marshal.dumps(value)
-        with self.lock:
-            for start in range(0, len(payload) - PAYLOAD_SIZE, PAYLOAD_SIZE):
-                self._frame(MORE, payload[start : start + PAYLOAD_SIZE])
-            self._frame(kind, payload[(len(payload) - 1) // PAYLOAD_SIZE * PAYLOAD_SIZE :])
-
-    def send_output(self, run_id: int | None, step: str, data: bytes) -> None:
-        """Each piece is a whole frame, so a process that the job has forked can write too."""
-        for start in range(0, len(data), TAGGED_BYTES):
-            self._frame(TAGGED, marshal.dumps((run_id, step, data[start : start + TAGGED_BYTES])))
-
-    def _frame(self, kind: int, payload: bytes) -> None:
-        self.write(b"%b%c%b%b" % (self.mark, kind, len(payload).to_bytes(2), payload))
+    name: str
 
 
-class Reader:
-    def __init__(self, mark: bytes) -> None:
-        self.mark = mark
-        self._unread = b""
-        self._parts: list[bytes] = []
+class StepBegun(NamedTuple):
+    run_id: int | None
+    number: int
+    name: str
+    started: float
 
-    def feed(self, data: bytes) -> Iterator[tuple[int, Any]]:
-        data, at = self._unread + data, 0
-        while (start := data.find(self.mark, at)) >= 0:
-            body = start + HEADER_SIZE
-            end = body + int.from_bytes(data[body - 2 : body])
-            if end > len(data):
-                break
-            if start > at:
-                yield OUTPUT, data[at:start]
-            at, kind = end, data[start + MARK_SIZE]
-            if kind == TAGGED:
-                yield kind, marshal.loads(data[body:end])
-                continue
-            self._parts.append(data[body:end])
-            if kind != MORE:
-                payload, self._parts = b"".join(self._parts), []
-                yield kind, marshal.loads(payload)
-        else:
-            # The data may end in the middle of a mark.
-            start = data.rfind(b"\xff", max(at, len(data) - MARK_SIZE))
-            if start < 0 or not self.mark.startswith(data[start:]):
-                start = len(data)
-        self._unread = data[start:]
-        if start > at:
-            yield OUTPUT, data[at:start]
+
+class Progressed(NamedTuple):
+    run_id: int | None
+    progress: Progress
+
+
+class Traced(NamedTuple):
+    """The span that what follows the run goes on from."""
+
+    run_id: int | None
+    trace: Carrier
+
+
+class Started(NamedTuple):
+    """When a run that counts towards a rate really started."""
+
+    run_id: int | None
+    at: float
+
+
+class Call(NamedTuple):
+    """A request that the Celery worker call a function, and reply with its result."""
+
+    run_id: int | None
+    call_id: int
+    #: A `messages.Request`, pickled.
+    request: bytes
+
+
+class Waiting(NamedTuple):
+    """A run gives its slot back."""
+
+    run_id: int | None
+
+
+class Waking(NamedTuple):
+    """A run asks for a slot again, and gets a reply once it has one."""
+
+    run_id: int | None
+    call_id: int
+
+
+class Responsive(NamedTuple):
+    """A shared runner has passed a stop on."""
+
+
+#: An `Outcome`'s fields but for the claim, which the Celery worker has already.
+PackedOutcome = tuple[object, ...]
+
+
+class Endings(NamedTuple):
+    #: By execution id.
+    outcomes: dict[int, PackedOutcome]
+
+
+def pack_outcome(outcome: Outcome) -> PackedOutcome:
+    plain = outcome._replace(waits=list(map(tuple, outcome.waits))) if outcome.waits else outcome  # type: ignore[arg-type]
+    return plain[1:]
+
+
+def unpack_outcome(claim: Claim, packed: PackedOutcome) -> Outcome:
+    outcome = Outcome._make((claim, *packed))
+    return outcome._replace(waits=list(map(Wait._make, outcome.waits))) if outcome.waits else outcome
+
+
+AboutARun = Output | StepBegun | Progressed | Traced | Started | Call | Waiting | Waking
+Frame = AboutARun | RawStep | Responsive | Endings
+TYPES: tuple[type[Frame], ...] = get_args(Frame)

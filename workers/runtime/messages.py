@@ -1,11 +1,11 @@
-"""What a Celery worker and its runners say on their sockets. Jobs' output and endings go by `frames`, on a pipe."""
+"""What a Celery worker and its runners say on their sockets. Jobs' output and endings go by `pipe`."""
 
 import pickle
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from schedulers.lifecycle.records import Claim, Outcome, Wait
+from schedulers.lifecycle.records import Claim
 from schedulers.models import Target
 
 #: A target's kind and id.
@@ -37,25 +37,22 @@ class Stop(NamedTuple):
     run_id: int
 
 
+class Request(NamedTuple):
+    """The function is called with the run's claim, and then these arguments."""
+
+    function: Callable[..., object]
+    args: tuple[object, ...]
+    named: dict[str, object]
+
+
 class Reply(NamedTuple):
     call_id: int
-    value: Any = None
+    value: object = None
     error: BaseException | None = None
 
 
 def pack(message: Assignment | Stop | Reply) -> bytes:
     return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-
-
-def pack_outcome(outcome: Outcome) -> tuple[Any, ...]:
-    """For a frame. The Celery worker has the claim already, so its id stands for it."""
-    _, *rest = outcome._replace(waits=list(map(tuple, outcome.waits))) if outcome.waits else outcome  # type: ignore[arg-type]
-    return outcome.claim.id, rest
-
-
-def unpack_outcome(claim: Claim, rest: Sequence[Any]) -> Outcome:
-    outcome = Outcome(claim, *rest)
-    return outcome._replace(waits=list(map(Wait._make, outcome.waits))) if outcome.waits else outcome
 
 
 #: What a runner, or the fork server on its behalf, tells the Celery worker: one of the kinds below, and a number.

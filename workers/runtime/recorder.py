@@ -21,6 +21,9 @@ from schedulers.process.log import log
 from workers.runtime.orphaned_claims import OrphanedClaims
 from workers.runtime.watch import Run
 
+# How long to wait before trying again to write to a row that somebody else had locked.
+LOCKED_SECONDS = 0.05
+
 
 def store_output(runs: Collection[Run]) -> None:
     """Store their logs, progress and traces, and the starts of their steps. Safe to repeat, even side by side."""

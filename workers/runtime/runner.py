@@ -16,7 +16,7 @@ from schedulers.process import clock
 from workers.jobs import processes
 from workers.jobs.errors import Cancellation
 from workers.jobs.job import Job
-from workers.runtime import attempt, frames, hygiene, messages, observers
+from workers.runtime import attempt, frames, hygiene, messages, observers, pipe
 from workers.runtime.channel import Channel, RunHost, capture_output
 from workers.runtime.messages import Assignment, TargetKey
 from workers.runtime.shared_runner import SharedRunner
@@ -26,10 +26,10 @@ from workers.runtime.shared_runner import SharedRunner
 CANCEL = signal.SIGUSR2
 
 
-def serve(control: socket.socket, pipe: int, mark: bytes) -> None:
+def serve(control: socket.socket, descriptor: int, mark: bytes) -> None:
     os.setsid()
     processes.adopt_orphans()
-    runner = Runner(Channel(control, frames.Writer(pipe, mark)))
+    runner = Runner(Channel(control, pipe.Writer(descriptor, mark)))
     try:
         runner.serve()
     except (EOFError, ConnectionError):
@@ -86,7 +86,7 @@ class Runner:
             if index and time.monotonic() >= assignment.cutoff:
                 break
             if claim.rated:
-                self.channel.tell(frames.STARTED, (None, clock.timestamp()))
+                self.channel.tell(frames.Started(None, clock.timestamp()))
             key = claim.kind, claim.target_id
             job: Job[object] = Job(claim, self.cancelled, self.host)
             outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
@@ -96,7 +96,7 @@ class Runner:
                 outcome = attempt.left_transaction_open(outcome, job)
             self.hygiene.tidy()
             self.host.begin_step("")
-            self.channel.writer.send(frames.ENDINGS, [messages.pack_outcome(outcome)])
+            self.channel.writer.send(frames.Endings({claim.id: frames.pack_outcome(outcome)}))
             if key not in self.ran:
                 self.ran.add(key)
                 self.hygiene.accept_size()

@@ -20,9 +20,11 @@ from celery import current_app
 from schedulers.lifecycle.lease import Lease
 from schedulers.models import Target
 from workers.jobs import handlers, processes
-from workers.runtime import frames, messages
+from workers.runtime import messages
 from workers.runtime.fork_server import NEVER, ORDER, Order
+from workers.runtime.frames import Frame
 from workers.runtime.messages import Assignment, Reply, Stop, TargetKey
+from workers.runtime.pipe import Reader, new_mark
 from workers.runtime.runner import CANCEL
 
 # All that a pipe can hold, so that one read empties it.
@@ -35,7 +37,7 @@ class Runner:
         self.control = control
         self.pipe = pipe
         self.fork_server = fork_server
-        self.reader = frames.Reader(mark)
+        self.reader = Reader(mark)
         control.setblocking(False)
         os.set_blocking(pipe, False)
         #: Known once it has said hello. Until then no job can have started in it.
@@ -114,7 +116,7 @@ class Runner:
         self.read_socket()
         self.check_fork_server()
 
-    def read(self) -> Iterator[tuple[int, Any]]:
+    def read(self) -> Iterator[Frame | bytes]:
         """What the pipe holds now."""
         with suppress(BlockingIOError):
             yield from self.reader.feed(os.read(self.pipe, PIPE_BYTES))
@@ -185,7 +187,7 @@ class ForkServer:
             self._order(pid=runner.process.pid, since=since)
 
     def fork(self) -> Runner:
-        (ours, theirs), (readable, writable), mark = socket.socketpair(), os.pipe(), frames.new_mark()
+        (ours, theirs), (readable, writable), mark = socket.socketpair(), os.pipe(), new_mark()
         with theirs, open(writable, "wb"):
             self._order(theirs.fileno(), writable, mark=mark)
         return Runner(ours, readable, mark, self._process)

@@ -16,7 +16,7 @@ from schedulers.process import clock
 from workers.jobs.errors import Cancellation, JobFailed
 from workers.jobs.job import Job
 from workers.jobs.steps import LEFT_OPEN
-from workers.runtime import attempt, frames, hygiene, messages, observers
+from workers.runtime import attempt, frames, hygiene, observers
 from workers.runtime.channel import Channel, RunHost, current_host
 from workers.runtime.messages import Assignment, Stop, TargetKey
 
@@ -30,7 +30,7 @@ class SharedRunner:
         self.jobs: dict[int, Job[Any]] = {}
         self.tasks: dict[int, asyncio.Task[None]] = {}
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
-        self._endings: list[tuple[Any, ...]] = []
+        self._endings: list[Outcome] = []
         if self.loop:
             # Django's async ORM makes its queries on this one thread, so all the runs share one connection.
             SyncToAsync.single_thread_executor = _GuardedThread(1, "orm")
@@ -52,7 +52,7 @@ class SharedRunner:
                 job.cancelled.set()
             if task := self.tasks.get(message.run_id):
                 task.cancel()
-            self.channel.writer.send(frames.RESPONSIVE, None)
+            self.channel.writer.send(frames.Responsive())
             return
         self.targets |= message.targets
         clock.current.offset = message.clock_offset
@@ -76,17 +76,17 @@ class SharedRunner:
         # All that end in one turn of the loop go in one frame.
         if not self._endings:
             asyncio.get_running_loop().call_soon(self._send_endings)
-        self._endings.append(messages.pack_outcome(outcome))
+        self._endings.append(outcome)
 
     def _send_endings(self) -> None:
         endings, self._endings = self._endings, []
         self._report(endings)
 
-    def _report(self, endings: list[tuple[Any, ...]]) -> None:
+    def _report(self, endings: list[Outcome]) -> None:
         if not self.jobs:
             # The process is killed once its last run has ended.
             observers.flush()
-        self.channel.writer.send(frames.ENDINGS, endings)
+        self.channel.writer.send(frames.Endings({ended.claim.id: frames.pack_outcome(ended) for ended in endings}))
 
     def _in_thread(self, target: Target, job: Job[Any]) -> None:
         self._note_start(job)
@@ -95,11 +95,11 @@ class SharedRunner:
             outcome = attempt.left_transaction_open(outcome, job)
         connections.close_all()
         del self.jobs[job.id]
-        self._report([messages.pack_outcome(outcome)])
+        self._report([outcome])
 
     def _note_start(self, job: Job[Any]) -> None:
         if job.claim.rated:
-            self.channel.writer.send(frames.STARTED, (job.id, clock.timestamp()))
+            self.channel.writer.send(frames.Started(job.id, clock.timestamp()))
 
 
 class _GuardedThread(ThreadPoolExecutor):

@@ -16,7 +16,7 @@ from workers.runtime.event_loop import EventLoop
 from workers.runtime.messages import Reply, TargetKey
 from workers.runtime.runners import ForkServer, Runner
 from workers.runtime.targets import Loaded
-from workers.runtime.watch import NEVER, News, Run, Watch
+from workers.runtime.watch import NEVER, News, Run, Waking, Watch
 
 # A handler this quick may be claimed in batches, and a runner is given about BATCH_SECONDS of its runs at once.
 QUICK_SECONDS = 0.002
@@ -57,7 +57,7 @@ class Slots:
         #: By worker id: how long a run of each quick handler takes.
         self.quick: dict[int, float] = {}
         self._idle: list[Runner] = []
-        self._waking: deque[tuple[Slot, Run, int]] = deque()
+        self._waking: deque[tuple[Slot, Waking]] = deque()
 
     @property
     def free(self) -> int:
@@ -191,7 +191,7 @@ class Slots:
         if ended := news.ended[known:]:
             self.vacated.add(slot.queue)
             self._note_speed(slot, ended)
-        self._waking += [(slot, run, call_id) for run, call_id in news.waking]
+        self._waking += [(slot, waking) for waking in news.waking]
         news.waking.clear()
         if slot.watch.is_over:
             self._release(slot)
@@ -213,11 +213,12 @@ class Slots:
 
     def grant_slots(self, reserved: int) -> None:
         """Jobs that have done waiting get slots before any new run does."""
-        for slot, run, call_id in list(self._waking):
-            if slot.is_taken or run.stopped or self.free > reserved or slot.watch.runner not in self.busy:
-                self._waking.remove((slot, run, call_id))
-                slot.is_taken, run.waiting = True, run.waiting - 1
-                self.reply(slot.watch.runner, Reply(call_id))
+        for slot, waking in list(self._waking):
+            if slot.is_taken or waking.run.stopped or self.free > reserved or waking.runner not in self.busy:
+                self._waking.remove((slot, waking))
+                slot.is_taken = True
+                waking.run.waiting -= 1
+                self.reply(waking.runner, Reply(waking.call_id))
 
     @property
     def wanted_back(self) -> int:

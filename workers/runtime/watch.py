@@ -4,15 +4,16 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from schedulers import conf
 from schedulers.conf import Setting
-from schedulers.lifecycle.records import Claim, Outcome
+from schedulers.lifecycle.records import Claim, Outcome, Progress
 from schedulers.lifecycle.steps import Try
 from schedulers.models import Attempt, Target
 from schedulers.process import clock
-from workers.runtime import frames, messages
+from schedulers.process.tracing import Carrier
+from workers.runtime import frames
 from workers.runtime.log_buffer import LogBuffer
 from workers.runtime.messages import Assignment, Reply, Stop, TargetKey
 from workers.runtime.runners import Runner
@@ -21,6 +22,12 @@ GRACE = Setting("ONBEAT_GRACE", 10.0)
 # No job of a batch starts later than this; the rest are handed back.
 CUTOFF_SECONDS = 0.05
 NEVER = float("inf")
+
+
+class Stopped(NamedTuple):
+    #: An `Attempt.Ending`.
+    ending: str
+    reason: str
 
 
 @dataclass(slots=True, eq=False)
@@ -33,13 +40,13 @@ class Run:
     claimed_at: float = 0.0
     log: LogBuffer | None = None
     #: These are still to be stored.
-    progress: dict[str, Any] | None = None
-    trace: dict[str, str] | None = None
+    progress: Progress | None = None
+    trace: Carrier | None = None
     begun: dict[int, Try] | None = None
     #: Where its log starts, which after a resume is the end of what is stored.
     log_offset: int | None = None
-    #: The ending and the reason of a run that has been told to stop.
-    stopped: tuple[str, str] | None = None
+    #: Set once it has been told to stop.
+    stopped: Stopped | None = None
     kill_at: float = NEVER
     #: How many of its threads are waiting for other runs.
     waiting: int = 0
@@ -69,8 +76,16 @@ class Call(NamedTuple):
     run: Run
     runner: Runner
     call_id: int
-    #: The function and its arguments, pickled.
+    #: A `messages.Request`, pickled.
     request: bytes
+
+
+class Waking(NamedTuple):
+    """A run that has done waiting, and wants a slot again."""
+
+    run: Run
+    runner: Runner
+    call_id: int
 
 
 @dataclass
@@ -81,8 +96,7 @@ class News:
     #: They never started, and never will here.
     unstarted: list[Claim] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    #: The runs that want a slot again, each with the id to reply under.
-    waking: list[tuple[Run, int]] = field(default_factory=list)
+    waking: list[Waking] = field(default_factory=list)
     #: By execution id: how long after its claim it really started.
     started: dict[int, float] = field(default_factory=dict)
 
@@ -127,55 +141,52 @@ class Watch:
 
     def collect(self, news: News) -> None:
         """Take in what the runner has written. Call it after `Runner.read_socket`, or earlier output may be missed."""
-        for kind, value in self.runner.read():
-            if kind == frames.ENDINGS:
-                for run_id, packed in value:
-                    self._end(self.runs.pop(run_id), packed, news)
-            elif kind == frames.STEP:
-                self._step = value
-            elif kind == frames.RESPONSIVE:
-                self._unanswered_stops -= 1
-            elif kind == frames.OUTPUT and self.sharing:
-                # A subprocess or C code wrote it, and nothing says for which run.
-                os.write(2, value)
-            else:
-                self._take(kind, value, news)
+        for frame in self.runner.read():
+            match frame:
+                case frames.Endings():
+                    for run_id, packed in frame.outcomes.items():
+                        self._end(self.runs.pop(run_id), packed, news)
+                case frames.RawStep():
+                    self._step = frame.name
+                case frames.Responsive():
+                    self._unanswered_stops -= 1
+                case bytes() if self.sharing:
+                    # A subprocess or C code wrote it, and nothing says for which run.
+                    os.write(2, frame)
+                case bytes():
+                    self._take(frames.Output(None, self._step, frame), news)
+                case _:
+                    self._take(frame, news)
         if not self.runner.busy:
             self._conclude(news)
 
-    def _take(self, kind: int, value: Any, news: News) -> None:
-        details: list[Any]
-        run_id, *details = (
-            (None, self._step, value) if kind == frames.OUTPUT else (value,) if kind == frames.WAITING else value
-        )
-        run = next(iter(self.runs.values()), None) if run_id is None else self.runs.get(run_id)
-        if run is None or (run_id is None and self.sharing):
+    def _take(self, frame: frames.AboutARun, news: News) -> None:
+        run = next(iter(self.runs.values()), None) if frame.run_id is None else self.runs.get(frame.run_id)
+        if run is None or (frame.run_id is None and self.sharing):
             # It comes from a thread or a process that a job has left behind.
-            if kind in (frames.CALL, frames.WAKING):
-                self.runner.send(Reply(details[0], error=RuntimeError("The run has already ended.")))
-        elif kind in (frames.OUTPUT, frames.TAGGED):
-            step, data = details
-            run.write(data, step)
-        elif kind == frames.PROGRESS:
-            [run.progress] = details
-        elif kind == frames.TRACE:
-            [run.trace] = details
-        elif kind == frames.BEGUN:
-            step = Try._make(*details)
-            run.begun = (run.begun or {}) | {step.number: step}
-        elif kind == frames.STARTED:
-            [at] = details
-            news.started[run.claim.id] = at - run.claimed_at
-        elif kind == frames.CALL:
-            call_id, request = details
-            news.calls.append(Call(run, self.runner, call_id, request))
-        elif kind == frames.WAITING:
-            run.waiting += 1
-        elif kind == frames.WAKING:
-            news.waking.append((run, details[0]))
+            if isinstance(frame, frames.Call | frames.Waking):
+                self.runner.send(Reply(frame.call_id, error=RuntimeError("The run has already ended.")))
+            return
+        match frame:
+            case frames.Output():
+                run.write(frame.data, frame.step)
+            case frames.StepBegun():
+                run.begun = (run.begun or {}) | {frame.number: Try(frame.number, frame.name, frame.started)}
+            case frames.Call():
+                news.calls.append(Call(run, self.runner, frame.call_id, frame.request))
+            case frames.Progressed():
+                run.progress = frame.progress
+            case frames.Traced():
+                run.trace = frame.trace
+            case frames.Started():
+                news.started[run.claim.id] = frame.at - run.claimed_at
+            case frames.Waiting():
+                run.waiting += 1
+            case frames.Waking():
+                news.waking.append(Waking(run, self.runner, frame.call_id))
 
-    def _end(self, run: Run, packed: Sequence[Any], news: News) -> None:
-        run.outcome = messages.unpack_outcome(run.claim, packed)
+    def _end(self, run: Run, packed: frames.PackedOutcome, news: News) -> None:
+        run.outcome = frames.unpack_outcome(run.claim, packed)
         if not self.sharing and self.runs:
             next(iter(self.runs.values())).since = run.outcome.finished - clock.current.offset
         if self.sharing or not (run.stopped or self.isolated or self.only_programs):
@@ -197,7 +208,7 @@ class Watch:
         )
         lapsed = "The job was stopped because its lease could not be renewed."
         for run in runs[:may_have_started]:
-            run.stopped = run.stopped or (
+            run.stopped = run.stopped or Stopped(
                 Attempt.Ending.LOST,
                 lapsed if self.runner.lapsed else f"The job's process {self.runner.exit}.",
             )
@@ -224,7 +235,7 @@ class Watch:
         self.next_deadline = min(self.next_deadline, run.kill_at)
         if run.stopped:
             return
-        run.stopped = ending, reason
+        run.stopped = Stopped(ending, reason)
         if self.sharing:
             self._unanswered_stops += 1
             self.runner.send(Stop(run.claim.id))

@@ -25,13 +25,14 @@ from schedulers.beat import closed_days, firing
 from schedulers.beat import follow_ups as follow_up_chore
 from schedulers.beat.sweep import Sweep
 from schedulers.lifecycle import admission, claims, finishing, follow_ups, waiting
-from schedulers.lifecycle.records import Claim, ClaimRequest, Lines, Outcome
+from schedulers.lifecycle.records import Claim, ClaimRequest, Lines, Outcome, Progress
 from schedulers.lifecycle.steps import Try
 from schedulers.models import ConcurrencyLimit
 from schedulers.operations import declared
 from schedulers.pipelines import suspending, waking
 from schedulers.process import clock, doorbell
 from schedulers.process.loops import Loop
+from schedulers.process.tracing import Carrier
 from schedulers.triggers import timers
 from schedulers.watchers import polling
 from workers.alerts import chores as alerts
@@ -206,10 +207,10 @@ class _Host:
     def begin_step(self, name: str) -> None:
         pass
 
-    def note_progress(self, progress: dict[str, Any]) -> None:
+    def note_progress(self, progress: Progress) -> None:
         self.run.progress = progress
 
-    def note_trace(self, trace: dict[str, str]) -> None:
+    def note_trace(self, trace: Carrier) -> None:
         self.run.trace = trace
 
     def note_begun(self, step: Try) -> None:
