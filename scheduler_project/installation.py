@@ -10,7 +10,6 @@ from django.utils.crypto import salted_hmac
 
 from scheduler_project import migrating
 from schedulers import checks, db
-from schedulers.lifecycle.exchange import postgresql
 from schedulers.models import Installation
 from schedulers.operations import upgrades
 from schedulers.process.log import log
@@ -33,7 +32,7 @@ def _bring_up_to_date() -> None:
         migrating.migrate()
     else:
         # A release may bring a new stored function and no migration.
-        postgresql.install()
+        upgrades.install_functions()
         upgrades.make_names_exact()
         for warning in checks.server_keeps_utc([connection.alias]):
             log.warning("%s %s", warning.msg, warning.hint)

@@ -18,7 +18,8 @@ class SchedulersConfig(AppConfig):
 
     def ready(self) -> None:
         from schedulers import checks, conf, permissions, resources
-        from schedulers.db import collation, json_lookups
+        from schedulers.db import collation, functions, json_lookups
+        from schedulers.lifecycle import creation, steps
         from schedulers.lifecycle.exchange import postgresql
         from schedulers.operations import json_columns, upgrades
         from schedulers.pipelines import approvals
@@ -33,7 +34,10 @@ class SchedulersConfig(AppConfig):
         collation.keep_searches_caseless(resources.own_models())
         pre_migrate.connect(upgrades.refuse_beside_other_releases, sender=self)
         post_migrate.connect(upgrades.make_names_exact, sender=self)
-        post_migrate.connect(postgresql.install, sender=self)
+        functions.register(
+            postgresql.FUNCTION, creation.INSERT_ONE.function, steps.WRITE_START.function, steps.WRITE_END.function
+        )
+        post_migrate.connect(upgrades.install_functions, sender=self)
         post_migrate.connect(json_lookups.install, sender=self)
         post_migrate.connect(default_zone.decide, sender=self)
         conf.TIMEZONE.find_default = default_zone.find

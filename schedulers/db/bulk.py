@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -96,53 +96,23 @@ def insert_rows(model: type[models.Model], rows: Sequence[Row], *, skip_duplicat
             cursor.execute(f"{head} SELECT {columns} FROM {source} {tail}", parameters)
         else:
             marks, vendor = ", ".join(["%s"] * len(names)), sql.vendor()
-            values = [_all_stored(map(row.__getitem__, names), vendor) for row in rows]
+            values = [all_stored(map(row.__getitem__, names), vendor) for row in rows]
             cursor.executemany(f"{head} VALUES ({marks}) {tail}", values)
 
 
-def insert_one(model: type[models.Model], row: Row, only_if: Fragment | None = None) -> int | None:
-    """Returns its id, or nothing if a unique key was taken or the condition did not hold."""
-    given = {name: value for name, value in row.items() if value is not None}
-    vendor, (condition, values) = sql.vendor(), only_if or ("", ())
+def insert_one(model: type[models.Model], row: Row) -> int:
+    """Returns its id."""
+    given, vendor = {name: value for name, value in row.items() if value is not None}, sql.vendor()
+    insert = f"INSERT INTO {table(model)} ({', '.join(map(quoted, given))}) VALUES ({', '.join(['%s'] * len(given))})"
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        statement = _insert_one(model, tuple(given), condition, vendor)
-        cursor.execute(statement, [*_all_stored(given.values(), vendor), *values])
-        if vendor == "postgresql":
-            return next((pk for (pk,) in cursor.fetchall()), None)
-        return (cursor.lastrowid or None) if cursor.rowcount else None
-
-
-@lru_cache(maxsize=256)
-def _insert_one(model: type[models.Model], columns: tuple[str, ...], condition: str, vendor: str) -> str:
-    marks = ", ".join(["%s"] * len(columns))
-    no_table = "FROM DUAL" if vendor == "mysql" else ""
-    source = f"SELECT {marks} {no_table} WHERE {condition}" if condition else f"VALUES ({marks})"
-    insert = f"INSERT INTO {table(model)} ({', '.join(map(quoted, columns))}) {source}"
-    return f"{insert} {_skipping_duplicates()} {'RETURNING id' if vendor == 'postgresql' else ''}"
+        cursor.execute(
+            f"{insert} {'RETURNING id' if vendor == 'postgresql' else ''}", all_stored(given.values(), vendor)
+        )
+        return cursor.fetchone()[0] if vendor == "postgresql" else cursor.lastrowid
 
 
 def _skipping_duplicates() -> str:
     return "ON DUPLICATE KEY UPDATE id = id" if sql.vendor() == "mysql" else "ON CONFLICT DO NOTHING"
-
-
-def insert_where(
-    model: type[models.Model],
-    columns: Sequence[str],
-    condition: str,
-    key: Sequence[str] = (),
-    changed: Sequence[str] = (),
-) -> str:
-    """A statement that inserts one row, given as named parameters, if `condition` holds.
-
-    If a row with the same `key` exists, it gets the `changed` columns instead.
-    """
-    values = ", ".join(f"%({column})s" for column in columns)
-    insert = f"INSERT INTO {table(model)} ({', '.join(map(quoted, columns))}) SELECT {values}"
-    changes = ", ".join(f"{quoted(column)} = %({column})s" for column in changed)
-    if sql.vendor() == "mysql":
-        return f"{insert} FROM DUAL WHERE {condition} ON DUPLICATE KEY UPDATE {changes or 'id = id'}"
-    on_conflict = f"({', '.join(key)}) DO UPDATE SET {changes}" if changes else "DO NOTHING"
-    return f"{insert} WHERE {condition} ON CONFLICT {on_conflict}"
 
 
 def update_rows(model: type[models.Model], rows: Sequence[Row]) -> None:
@@ -190,7 +160,7 @@ def update_all(model: type[models.Model], ids: Sequence[int], values: Row) -> No
     for some in batches(ids):
         query(
             f"UPDATE {table(model)} SET {changes} WHERE id IN ({listed(some)})",
-            _all_stored(values.values(), sql.vendor()),
+            all_stored(values.values(), sql.vendor()),
         )
 
 
@@ -211,7 +181,7 @@ def _update_by_case(model: type[models.Model], names: Sequence[str], rows: Seque
     ids = [row["id"] for row in rows]
     cases = {name: _by_id(ids, [row[name] for row in rows]) for name in names}
     changes = ", ".join(f"{quoted(name)} = {case.sql}" for name, case in cases.items())
-    parameters = _all_stored([value for case in cases.values() for value in case.values], sql.vendor())
+    parameters = all_stored([value for case in cases.values() for value in case.values], sql.vendor())
     return f"UPDATE {table(model)} SET {changes} WHERE id IN ({listed(ids)})", parameters
 
 
@@ -222,7 +192,7 @@ def _by_id(ids: Sequence[int], values: Sequence[object]) -> Fragment:
     return Fragment("CASE id " + " ".join([f"WHEN {pk:d} THEN %s" for pk in ids]) + " END", values)
 
 
-def _all_stored(values: Iterable[Any], vendor: str) -> list[Any]:
+def all_stored(values: Iterable[Any], vendor: str) -> list[Any]:
     """Asking the connection for its vendor takes longer than converting a value."""
     return [stored_time(value, vendor) if isinstance(value, datetime) else value for value in values]
 
@@ -233,7 +203,7 @@ def _array(numbers: Sequence[int]) -> str:
 
 def _recordset(model: type[models.Model], names: Sequence[str], rows: Sequence[Row]) -> tuple[str, list[str]]:
     """The rows as a FROM list for PostgreSQL. Most columns are alike in a batch, and those are sent once."""
-    types = _postgresql_types(model)
+    types = postgresql_types(model)
     values = {name: [row[name] for row in rows] for name in names}
     alike = [name for name in names[1:] if values[name].count(values[name][0]) == len(rows)]
     varying = [name for name in names if name not in alike]
@@ -242,22 +212,25 @@ def _recordset(model: type[models.Model], names: Sequence[str], rows: Sequence[R
         return ", ".join(f"{quoted(name)} {types[name]}" for name in chosen)
 
     source = f"json_to_recordset(%s::json) AS each_row({columns(varying)})"
-    parameters = [_as_json([{name: row[name] for name in varying} for row in rows])]
+    parameters = [as_json([{name: row[name] for name in varying} for row in rows])]
     if alike:
         source += f", json_to_record(%s::json) AS every_row({columns(alike)})"
-        parameters.append(_as_json({name: rows[0][name] for name in alike}))
+        parameters.append(as_json({name: rows[0][name] for name in alike}))
     return source, parameters
 
 
 @cache
-def _postgresql_types(model: type[models.Model]) -> dict[str | None, str | None]:
+def postgresql_types(model: type[models.Model]) -> dict[str | None, str | None]:
     return {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
 
 
-def _as_json(rows: Row | Sequence[Row]) -> str:
-    return json.dumps(rows, default=_as_text, separators=(",", ":"))
+def as_json(rows: Row | Sequence[Row]) -> str:
+    return _encoder.encode(rows)
 
 
 def _as_text(value: datetime | bytes) -> str:
     """As PostgreSQL reads a time or a `bytea`."""
     return stored_time(value, "postgresql") if isinstance(value, datetime) else f"\\x{value.hex()}"
+
+
+_encoder = json.JSONEncoder(default=_as_text, separators=(",", ":"))

@@ -12,10 +12,11 @@ from django.db import DEFAULT_DB_ALIAS
 
 from schedulers import db
 from schedulers.db import bulk
+from schedulers.db.inserts import ConditionalInsert
 from schedulers.lifecycle import admission
 from schedulers.lifecycle.options import FLOW_COLUMNS, FlowLookup, FlowOptions, SchedulerRow
 from schedulers.lifecycle.rows import New, Overrides, Routing
-from schedulers.models import SchedulerExecution
+from schedulers.models import Scheduler, SchedulerExecution, Worker
 from schedulers.models.columns import json_text
 from schedulers.process import tracing
 from schedulers.process.log import container_id, log, log_lines, one_line
@@ -57,6 +58,16 @@ class Parent(NamedTuple):
     #: The nearest run above it that is of its own scheduler, and whose turn it must not wait for.
     same_scheduler_id: int | None = None
     trace: tracing.Carrier | None = None
+
+
+class Versions(NamedTuple):
+    """The `db.row_version` of a scheduler and of its worker."""
+
+    scheduler_version: str | bytes | None
+    worker_version: str | bytes | None
+
+
+ANY_VERSIONS = Versions(None, None)
 
 
 @dataclass(slots=True)
@@ -112,14 +123,26 @@ def by_key(runs: Sequence[NewRun]) -> dict[str, SchedulerExecution]:
     }
 
 
-def create_one(run: NewRun, now: datetime, only_if: bulk.Fragment | None = None) -> SchedulerExecution | None:
-    """In one statement. It makes nothing if the key was there already, or if the condition does not hold."""
+def create_one(run: NewRun, now: datetime, only_if: Versions = ANY_VERSIONS) -> SchedulerExecution | None:
+    """In one statement. It makes nothing if the key was there already, or if its scheduler or worker has changed."""
     [row] = rows_for([run], now)
-    if (pk := bulk.insert_one(SchedulerExecution, row, only_if)) is None:
+    if not (pk := INSERT_ONE.run({**row, **only_if._asdict()})):
         return None
     announce([run], [row])
     values = _defaults() | as_read(row) | {"id": pk}
     return SchedulerExecution.from_db(DEFAULT_DB_ALIAS, [], list(values.values()))
+
+
+def _is_unchanged() -> str:
+    scheduler = f"SELECT {db.row_version(Scheduler, 's')} FROM {db.table(Scheduler)} s WHERE s.id = %(scheduler_id)s"
+    worker = f"SELECT {db.row_version(Worker, 'w')} FROM {db.table(Worker)} w WHERE w.id = %(target_id)s"
+    unchanged = f"({scheduler}) = %(scheduler_version)s AND ({worker}) = %(worker_version)s"
+    return f"(%(scheduler_version)s IS NULL OR {unchanged})"
+
+
+INSERT_ONE = ConditionalInsert(
+    "run", SchedulerExecution, list(New.__annotations__), _is_unchanged, dict.fromkeys(Versions._fields, "text")
+)
 
 
 @cache

@@ -5,10 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from django.db import connection
-
 from schedulers import db
 from schedulers.db import bulk
+from schedulers.db.inserts import ConditionalInsert
 from schedulers.lifecycle import fencing, follow_ups, rows
 from schedulers.lifecycle.follow_ups import Kind
 from schedulers.lifecycle.records import Claim
@@ -55,41 +54,60 @@ def history(claim: Claim) -> list[Stored]:
 def note_begun(claim: Claim, begun: Sequence[Try]) -> None:
     """A step's start is written late, and only if the step lasts."""
     for step in begun:
-        _write(claim, step, replace=False)
+        WRITE_START.run(_row(claim, step))
 
 
 def record(claim: Claim, step: Try) -> bool:
     """Record how a step ended. Returns whether that left a follow-up. Safe to repeat."""
     # Most steps are one statement, which the server commits whatever becomes of this process, so they need no lock.
-    may_be_followed = f"SELECT 1 FROM {db.table(Trigger)} WHERE step = %(name)s"
-    succeeded = step.state == Step.State.SUCCEEDED
-    if _write(claim, step, only_if=f"AND NOT EXISTS ({may_be_followed})" if succeeded else ""):
+    row = _row(claim, step)
+    if WRITE_END.run({**row, "even_if_followed": step.state != Step.State.SUCCEEDED}) is not None:
         return False
     with fencing.holding(claim):
-        _write(claim, step)
+        WRITE_END.run({**row, "even_if_followed": True})
         follow_ups.add([follow_ups.New(Kind.STEP, claim.id, clock.now(), {"number": step.number})])
     return True
 
 
-def _write(claim: Claim, step: Try, *, replace: bool = True, only_if: str = "") -> bool:
-    values = {
+def _row(claim: Claim, step: Try) -> bulk.Row:
+    return {
         "execution_id": claim.id,
+        "token": claim.token,
         "number": step.number,
         "attempt": claim.attempt,
         "name": step.name,
         "state": step.state,
-        "started_at": db.stored(datetime.fromtimestamp(step.started, UTC)),
-        "finished_at": step.finished and db.stored(datetime.fromtimestamp(step.finished, UTC)),
+        "started_at": datetime.fromtimestamp(step.started, UTC),
+        "finished_at": step.finished and datetime.fromtimestamp(step.finished, UTC),
         "reason": db.storable(step.reason, REASON_LENGTH),
         "result": step.result,
         "error": step.error,
     }
-    held = f"SELECT 1 FROM {db.table(SchedulerExecution)} e WHERE e.id = {claim.id:d} AND e.claim = {claim.token:d}"
-    changed = ("state", "finished_at", "reason", "result", "error") if replace else ()
-    statement = bulk.insert_where(Step, list(values), f"EXISTS ({held}) {only_if}", ("execution_id", "number"), changed)
-    with connection.cursor() as cursor:
-        cursor.execute(statement, values)
-        return cursor.rowcount > 0
+
+
+def _is_held() -> str:
+    return (
+        f"EXISTS (SELECT 1 FROM {db.table(SchedulerExecution)} e WHERE e.id = %(execution_id)s AND e.claim = %(token)s)"
+    )
+
+
+def _is_held_and_not_followed() -> str:
+    may_be_followed = f"SELECT 1 FROM {db.table(Trigger)} WHERE step = %(name)s"
+    return f"{_is_held()} AND (%(even_if_followed)s OR NOT EXISTS ({may_be_followed}))"
+
+
+END_COLUMNS = ("state", "finished_at", "reason", "result", "error")
+COLUMNS = ("execution_id", "number", "attempt", "name", "started_at", *END_COLUMNS)
+WRITE_START = ConditionalInsert("step_start", Step, COLUMNS, _is_held, {"token": "bigint"})
+WRITE_END = ConditionalInsert(
+    "step_end",
+    Step,
+    COLUMNS,
+    _is_held_and_not_followed,
+    {"token": "bigint", "even_if_followed": "boolean"},
+    key=("execution_id", "number"),
+    changed=END_COLUMNS,
+)
 
 
 def note(column: str, values: Mapping[Claim, object]) -> None:

@@ -98,7 +98,7 @@ def ask_again(known: recent.Known, request: Mapping[str, object]) -> SchedulerEx
         run = _run(scheduler, options, parsing.parse(RunFields, request), merger, now)
     except (ValidationError, Conflict, TimingError):
         return None
-    return creation.create_one(run, now, known.is_current)
+    return creation.create_one(run, now, known.versions)
 
 
 def runnable(scheduler: Scheduler) -> FlowOptions:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from schedulers import db
-from schedulers.db.bulk import Fragment
+from schedulers.lifecycle.creation import Versions
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import schedules
 
@@ -15,14 +15,7 @@ MOST_KEPT = 256
 class Known(NamedTuple):
     #: With its worker. Threads share it, so it must not be changed.
     scheduler: Scheduler
-    #: The `db.row_version` of the two rows.
-    versions: tuple[object, ...]
-
-    @property
-    def is_current(self) -> Fragment:
-        """True while neither row has changed."""
-        ids = self.scheduler.pk, self.scheduler.worker_id
-        return Fragment(_is_current(db.vendor()), [ids[0], self.versions[0], ids[1], self.versions[1]])
+    versions: Versions
 
 
 known: dict[str, Known] = {}
@@ -38,7 +31,7 @@ def get(reference: str | int) -> Scheduler:
         if len(known) >= MOST_KEPT:
             known.clear()
         # The versions were read first, so a change in between costs only another read.
-        kept = Known(schedules.get(name), found[0])
+        kept = Known(schedules.get(name), Versions._make(found[0]))
         _ = kept.scheduler.worker
         known[name] = kept
     return copy(kept.scheduler)
@@ -48,10 +41,5 @@ def get(reference: str | int) -> Scheduler:
 def _versions(vendor: str) -> str:
     worker = f"SELECT {db.row_version(Worker, 'w')} FROM {db.table(Worker)} w WHERE w.id = s.worker_id"
     chosen = f"FROM {db.table(Scheduler)} s WHERE s.name = %s AND s.worker_id IS NOT NULL"
-    return f"SELECT {db.row_version(Scheduler, 's')}, ({worker}) {chosen}"
-
-
-@cache
-def _is_current(vendor: str) -> str:
-    one = "(SELECT {} FROM {} t WHERE t.id = %s) = %s"
-    return " AND ".join(one.format(db.row_version(model, "t"), db.table(model)) for model in (Scheduler, Worker))
+    columns = db.columns_of(Versions, scheduler_version=db.row_version(Scheduler, "s"), worker_version=f"({worker})")
+    return f"SELECT {columns} {chosen}"

@@ -1,4 +1,4 @@
-"""Around `migrate`: it refuses to change tables that another release is using, and sets the collation afterwards."""
+"""Around `migrate`: it refuses to change tables that another release is using, and adds what migrations do not."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ from django.core.management import CommandError
 from django.db import DEFAULT_DB_ALIAS
 from django.db.migrations import Migration
 
-from schedulers import __version__, resources
-from schedulers.db import collation
+from schedulers import __version__, db, resources
+from schedulers.db import collation, functions
+from schedulers.models import Process
 from schedulers.process import clock
 from schedulers.text import wording
 
@@ -39,6 +40,14 @@ def refuse_beside_other_releases(apps: Apps, plan: Sequence[tuple[Migration, boo
 def make_names_exact(using: str = DEFAULT_DB_ALIAS, **_: object) -> None:
     """Receives `post_migrate`."""
     collation.make_exact(resources.own_models(), using)
+
+
+def install_functions(using: str = DEFAULT_DB_ALIAS, **_: object) -> None:
+    """Receives `post_migrate`. Another release's stored functions stay while a live process may be calling them."""
+    if using == DEFAULT_DB_ALIAS and db.vendor() == "postgresql":
+        functions.create_missing()
+        if (others := functions.of_other_releases()) and not Process.objects.filter(expires_at__gte=clock.now()):
+            db.query(f"DROP FUNCTION IF EXISTS {', '.join(others)}")
 
 
 def _release(lease: object) -> str:

@@ -1,8 +1,7 @@
 """The hot path, in hand-written SQL: record successes, admit waiting runs, and claim the next ones.
 
-`statements` holds the rules. On PostgreSQL they run inside one stored function, whose plans the server keeps: planning
-costs several times what running does, and a prepared statement would not survive a transaction pooler. On the other
-databases, `portable` runs the same statements one by one.
+`statements` holds the rules. On PostgreSQL they run inside one stored function. On the other databases, `portable`
+runs the same statements one by one.
 """
 
 from collections.abc import Collection, Sequence

@@ -1,22 +1,17 @@
 """An exchange as one call of a stored function."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
-
-from django.db import DEFAULT_DB_ALIAS, connections
 
 from schedulers import db
+from schedulers.db.functions import StoredFunction
 from schedulers.lifecycle.exchange import statements as sql
 from schedulers.lifecycle.exchange.places import back_of_the_queue
 from schedulers.lifecycle.records import Claim, ClaimRequest, Exchange, Group, Lines, Outcome, Position
-from schedulers.models import FollowUp, Process
-from schedulers.process import clock
+from schedulers.models import FollowUp
 
-PREFIX = "onbeat_exchange_"
 # The first halves of the advisory locks under which a scheduler's or a limit's line is admitted from.
 SCHEDULER_LOCK, LIMIT_LOCK = 0x6F6E6273, 0x6F6E626C
 PARAMETERS = {
@@ -80,7 +75,7 @@ def exchange(successes: Sequence[Outcome], lines: Lines, request: ClaimRequest |
             "last_precedence": sql.AWAITED if request.awaited_only else -sql.AWAITED,
         }
         given |= {f"after_{name}": value for name, value in (request.after or BEFORE_ALL)._asdict().items()}
-    [(text,)] = db.query(_call(), [given.get(name) for name in PARAMETERS])
+    [(text,)] = db.query(FUNCTION.call, [given.get(name) for name in PARAMETERS])
     answer = {name: value or () for name, value in json.loads(text).items()}
     again = {Group(**group) for group in answer["groups"]}
     return Exchange(
@@ -99,35 +94,8 @@ def _array(numbers: Sequence[float]) -> str:
     return "{" + ",".join(map(repr, numbers)) + "}"
 
 
-@cache
-def _call() -> str:
-    return f"SELECT {function_name()}({', '.join(['%s'] * len(PARAMETERS))})"
-
-
-def function_name() -> str:
-    """It follows from the function's text, so a release never calls another's."""
-    return PREFIX + hashlib.sha256(_definition().encode()).hexdigest()[:12]
-
-
-def install(using: str = DEFAULT_DB_ALIAS, **_: object) -> None:
-    """After every `migrate`: create this release's function, and drop those that no live process can be calling."""
-    if using != DEFAULT_DB_ALIAS or connections[using].vendor != "postgresql":
-        return
-    ours = "FROM pg_proc WHERE starts_with(proname, %s) AND pg_function_is_visible(oid)"
-    installed = dict(db.query(f"SELECT proname, oid::regprocedure::text {ours}", [PREFIX]))
-    if installed.pop(function_name(), None) is None:
-        db.query(f"CREATE OR REPLACE FUNCTION {function_name()}{_definition()}")
-    if installed and not Process.objects.filter(expires_at__gte=clock.now()).exists():
-        db.query(f"DROP FUNCTION IF EXISTS {', '.join(installed.values())}")
-
-
-@cache
-def _definition() -> str:
-    # A plan is kept however much the table grows, so the settings leave each statement only its index.
-    unplanned = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
-    settings = " ".join(f"SET enable_{method} = off" for method in unplanned)
-    return f"""({", ".join(f"{name} {kind}" for name, kind in PARAMETERS.items())})
-    RETURNS text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off {settings} AS $$
+def _body() -> str:
+    return f"""
     DECLARE
         now_at timestamptz := to_timestamp(now_s);
         chosen bigint[];
@@ -155,7 +123,16 @@ def _definition() -> str:
             'groups', groups_again, 'limits', limits_again,
             'last_claimed', last_claimed, 'search_seconds', search_seconds
         );
-    END $$"""
+    END"""
+
+
+FUNCTION = StoredFunction(
+    "exchange",
+    PARAMETERS,
+    "text",
+    _body,
+    without=("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material"),
+)
 
 
 def _record_successes() -> str:

@@ -7,14 +7,13 @@ import pytest
 from django.db import connection
 
 from schedulers import db
-from schedulers.db import batching
+from schedulers.db import batching, functions
 from schedulers.errors import Conflict
 from schedulers.lifecycle import claims, finishing, recovery
-from schedulers.lifecycle.exchange import postgresql
 from schedulers.lifecycle.lease import Lease
 from schedulers.lifecycle.records import ClaimRequest, Lines, Outcome
 from schedulers.models import FollowUp, Process, SchedulerExecution
-from schedulers.operations import history, runs, schedules
+from schedulers.operations import history, runs, schedules, upgrades
 
 
 def success(sim, claim, result=None):
@@ -169,18 +168,24 @@ def test_on_sqlite_a_lease_lasts_for_as_long_as_its_process_whatever_the_clock_s
     assert runs.get(execution.pk).state == "retrying"
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL has a stored function.")
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL has stored functions.")
 def test_another_releases_function_is_dropped_once_no_process_lives(sim):
     def installed():
         return {name for (name,) in db.query("SELECT proname FROM pg_proc WHERE proname LIKE 'onbeat_%'")}
 
-    db.query(f"CREATE FUNCTION {postgresql.PREFIX}old() RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    ours, old, the_hosts = (
+        {function.name for function in functions.registered},
+        "onbeat_run_0123456789ab",
+        "onbeat_report",
+    )
+    for name in (old, the_hosts):
+        db.query(f"CREATE FUNCTION {name}() RETURNS int LANGUAGE sql AS 'SELECT 1'")
     Lease(Process.Role.WORKER).tick(sim.now)
-    postgresql.install()
-    assert len(installed()) == 2
+    upgrades.install_functions()
+    assert installed() == {*ours, old, the_hosts}
     sim.jump(3600)
-    postgresql.install()
-    assert installed() == {postgresql.function_name()}
+    upgrades.install_functions()
+    assert installed() == {*ours, the_hosts}
 
 
 def test_a_claim_can_start_where_another_ended_and_one_from_the_front_finds_the_rest(sim, make):
