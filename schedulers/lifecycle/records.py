@@ -139,6 +139,8 @@ class Outcome(NamedTuple):
     #: As JSON: the span of a success, which is stored with it.
     trace: str | None = None
     waits: Sequence[Wait] = ()
+    #: Of a pass that suspends: the seconds that it spent in short waits.
+    waited: float = 0.0
 
 
 class Group(NamedTuple):

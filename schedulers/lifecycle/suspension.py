@@ -21,7 +21,7 @@ def suspend(run: rows.Held, outcome: Outcome, waiting_for: str, wake_at: datetim
         "started_at": run["started_at"] if run["resumed_at"] else datetime.fromtimestamp(outcome.started, UTC),
         # With `resumed_at` set, the next claim goes on with this attempt instead of starting another.
         "resumed_at": now,
-        "ran_for": (outcome.claim.ran_for or 0.0) + max(outcome.finished - outcome.started, 0.0),
+        "ran_for": (outcome.claim.ran_for or 0.0) + max(outcome.finished - outcome.started - outcome.waited, 0.0),
         **dict.fromkeys(["claim", "lease_id", "expires_at"]),
     }
     bulk.update_all(SchedulerExecution, [run["id"]], changes)

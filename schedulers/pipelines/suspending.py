@@ -1,5 +1,7 @@
 """Storing what a run waits for, and suspending it."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from django.core.exceptions import ValidationError
@@ -34,9 +36,7 @@ def suspend(outcome: Outcome) -> bool:
 
 def _suspend(outcome: Outcome, now: datetime) -> None:
     claim = outcome.claim
-    own = f"execution_id = {claim.id:d} AND number IN ({db.listed([0, *(wait.number for wait in outcome.waits)])})"
-    stored = {step.number: step for step in db.instances(Step, own)}
-    pending = [_Pending(claim, wait, stored.get(wait.number), now) for wait in outcome.waits]
+    pending = _pending(claim, outcome.waits, now)
     for step in pending:
         step.prepare()
     with fencing.holding(claim) as run:
@@ -51,6 +51,27 @@ def _suspend(outcome: Outcome, now: datetime) -> None:
     cancelled = outcome._replace(ending=Attempt.Ending.CANCELLED, reason=run["cancel_reason"] or "", waits=())
     if finishing.finish([cancelled], now).exchange.locked:
         raise fencing.RunLocked
+
+
+def begin_call(claim: Claim, wait: Wait) -> int | None:
+    """For a short wait: store a call's step and make its child, but leave the run running. Returns the step's id.
+
+    It stores nothing unless the step is new, and the run holds no room that another could use meanwhile.
+    """
+    [call] = _pending(claim, [wait], clock.now())
+    if call.step.pk:
+        return None
+    call.prepare()
+    with suppress(fencing.ClaimLost), fencing.holding(claim) as run:
+        holds_room = run["limit_id"] or run["concurrency"]
+        return None if call.refusal or run["cancel_reason"] or holds_room else call.store().pk
+    return None
+
+
+def _pending(claim: Claim, wanted: Sequence[Wait], now: datetime) -> list["_Pending"]:
+    own = f"execution_id = {claim.id:d} AND number IN ({db.listed([0, *(wait.number for wait in wanted)])})"
+    stored = {step.number: step for step in db.instances(Step, own)}
+    return [_Pending(claim, wait, stored.get(wait.number), now) for wait in wanted]
 
 
 class _Pending:

@@ -10,12 +10,15 @@ from django.db.models.functions import Cast, Length
 
 from schedulers import conf, db
 from schedulers.db import bulk
-from schedulers.lifecycle import admission, control, follow_ups, rows, suspension
+from schedulers.lifecycle import admission, control, fencing, follow_ups, rows, suspension
 from schedulers.lifecycle.follow_ups import Kind, New
+from schedulers.lifecycle.records import Claim, Wait
+from schedulers.lifecycle.steps import Try, record
 from schedulers.models import Event, FollowUp, SchedulerExecution, Step, Trigger
 from schedulers.models.columns import json_text
 from schedulers.models.execution import FINAL_STATES
 from schedulers.pipelines import awaited, children, circles, waits
+from schedulers.process import clock
 from schedulers.text import wording
 
 BATCH = 2000
@@ -72,6 +75,20 @@ def wake(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
         [run for pk, run in runs.items() if run["phase"] == "suspended" and (pk in woken or not waiting[pk])]
     )
     return {follow_up.pk: again[follow_up.subject_id] for follow_up in owed if follow_up.subject_id in again}
+
+
+def end_call(claim: Claim, wait: Wait, step_id: int) -> children.Ended | None:
+    """For a short wait: the call's child, if that has ended. A success is recorded as the step's."""
+    child = next(iter(children.ended(f"parent_step_id = {step_id:d}")), None)
+    if child is None or child.state not in FINAL_STATES:
+        return None
+    if child.state == "succeeded":
+        now = clock.timestamp()
+        try:
+            record(claim, Try(wait.number, wait.name, now, child.state, now, result=child.result))
+        except (fencing.RunLocked, fencing.ClaimLost):
+            return None
+    return child
 
 
 def _release_children(step: Step, now: datetime) -> float | None:

@@ -10,17 +10,18 @@ from django.db import DataError, connection
 from schedulers import client, signals
 from schedulers.lifecycle import admission, fencing, finishing
 from schedulers.lifecycle.lease import Lease
-from schedulers.models import Process, SchedulerExecution, Worker
+from schedulers.models import LogChunk, Process, SchedulerExecution, Worker
 from schedulers.operations import runs, schedules
 from schedulers.pipelines import suspending
-from schedulers.process import clock
+from schedulers.process import clock, doorbell
+from workers.runtime import short_waits
 from workers.runtime.consumer import QueueConsumer
 from workers.runtime.errands import MOST_SUSPENDING
 
 
 @pytest.fixture
-def consumer(transactional_db):
-    lease = Lease(Process.Role.WORKER, queues=["default"], concurrency=1)
+def consumer(request, transactional_db):
+    lease = Lease(Process.Role.WORKER, queues=["default"], concurrency=getattr(request, "param", 1))
     made = QueueConsumer(lease)
     yield made
     made.drain()
@@ -138,6 +139,39 @@ def test_eight_parents_finish_on_one_slot(consumer):
     made = [client.trigger("map-of-two") for _ in range(8)]
     work_until_all_end(consumer)
     assert [client.get_execution(run).result for run in made] == [2] * 8
+
+
+def passes_of(run):
+    return b"".join(bytes(chunk.data) for chunk in LogChunk.objects.filter(execution=run)).count(b"a pass")
+
+
+@pytest.mark.parametrize("consumer", [3], indirect=True)
+def test_a_parent_waits_for_quick_children_in_one_pass_and_for_a_slow_one_suspended(consumer, monkeypatch, tmp_path):
+    monkeypatch.setattr(doorbell, "_local", [consumer.wake])
+    monkeypatch.setattr(short_waits, "LONGEST_SECONDS", 60.0)
+    held = ["hold", {"until": str(tmp_path / "free"), "started": str(tmp_path / "started")}]
+    client.create_schedule("calls", timeout=1, max_retries=0)
+    for name in ("echo", "hold"):
+        client.create_schedule(name)
+
+    # The wait outlasts the parent's timeout, which counts only running time.
+    run = client.trigger("calls", {"children": [["echo", {"n": 1}], held], "rest": 3600})
+    work_until(consumer, (tmp_path / "started").exists)
+    past_the_timeout = time.monotonic() + 1.2
+    work_until(consumer, lambda: time.monotonic() > past_the_timeout)
+    (tmp_path / "free").touch()
+    work_until(consumer, lambda: runs.get(run.pk).state != "running")
+    assert (runs.get(run.pk).state, passes_of(run)) == ("suspended", 1)
+    assert runs.get(run.pk).ran_for < 1
+    client.cancel(run)
+
+    (tmp_path / "free").unlink()
+    monkeypatch.setattr(short_waits, "LONGEST_SECONDS", 0.0)
+    run = client.trigger("calls", {"children": [held]})
+    work_until(consumer, lambda: runs.get(run.pk).state == "suspended")
+    (tmp_path / "free").touch()
+    work_until_all_end(consumer)
+    assert (runs.get(run.pk).state, passes_of(run), run.children.count()) == ("succeeded", 2, 1)
 
 
 def test_claims_do_not_outrun_the_recording_of_suspensions(consumer, monkeypatch):

@@ -63,6 +63,14 @@ def long_sleep(job):
     job.sleep("rest", 3600)
 
 
+@handler("calls")
+def calls(job):
+    print("a pass")
+    results = [job.call(f"call {n}", name, params) for n, (name, params) in enumerate(job.params["children"])]
+    job.sleep("rest", job.params["rest"]) if "rest" in job.params else None
+    return results
+
+
 @handler("map-of-two")
 def map_of_two(job):
     return len(job.map("children", "noop", [{}] * 2))

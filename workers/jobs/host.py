@@ -6,8 +6,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from schedulers.lifecycle.records import Claim, Progress
+    from schedulers.lifecycle.records import Claim, Progress, Wait
     from schedulers.lifecycle.steps import Try
+    from schedulers.pipelines.children import Ended
     from schedulers.process.tracing import Carrier
 
 A = ParamSpec("A")
@@ -42,6 +43,9 @@ class Host(Output, Protocol):
     async def call_async(
         self, function: Callable[Concatenate["Claim", A], T], /, *args: A.args, **named: A.kwargs
     ) -> T: ...
+
+    def wait_briefly(self, call: "Wait") -> "Ended | None":
+        """The child of this `job.call`, if that succeeds within a moment. Otherwise the run is to suspend on it."""
 
     def without_slot(self) -> AbstractContextManager[None]:
         """Give the job's slot back for as long as it only waits."""

@@ -120,9 +120,20 @@ def _wait(steps: Steps, name: str, kind: str, request: Callable[[], Request], re
 
     if coroutines.loop_is_running():
         return StepCall(steps.calls, name, awaited())
-    if stored := settled():
+    if stored := settled() or _after_short_wait(steps):
         return read(stored)
     raise steps.suspend()
+
+
+def _after_short_wait(steps: Steps) -> Stored | None:
+    """The step that the run was about to suspend on, if that is a new call and its child is quick to succeed."""
+    wait = steps.waits[-1]
+    is_alone = len(steps.waits) == 1 and not (steps.suspending or steps.open or steps.given_up)
+    if not (is_alone and wait.kind == "call" and wait.detail and (child := steps.host.wait_briefly(wait))):
+        return None
+    steps.waits.remove(wait)
+    steps.returned[wait.name] = child.result
+    return Stored(wait.number, wait.name, wait.kind, child.state, "", child.result, None, False, None)
 
 
 async def _let_other_branches_settle(steps: Steps) -> None:

@@ -15,8 +15,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from schedulers.lifecycle.records import Progress
+from schedulers.lifecycle.records import Progress, Wait
 from schedulers.lifecycle.steps import Try
+from schedulers.pipelines.children import Ended
 from schedulers.process.log import log
 from schedulers.process.tracing import Carrier
 from workers.jobs.host import current_step
@@ -53,7 +54,7 @@ class Channel:
     def new_call_id(self) -> int:
         return next(self._call_ids)
 
-    def ask(self, frame: frames.Call | frames.Waking) -> Future[Any]:
+    def ask(self, frame: frames.Question) -> Future[Any]:
         call = self._calls[frame.call_id] = Future[Any]()
         self.tell(frame)
         return call
@@ -114,6 +115,10 @@ class RunHost:
 
     def _ask(self, request: Request) -> Future[Any]:
         return self.channel.ask(frames.Call(self.run_id, self.channel.new_call_id(), pickle.dumps(request)))
+
+    def wait_briefly(self, call: Wait) -> Ended | None:
+        frame = frames.ChildCall(self.run_id, self.channel.new_call_id(), pickle.dumps(call))
+        return self.channel.answer(self.channel.ask(frame))
 
     @contextmanager
     def without_slot(self) -> Iterator[None]:

@@ -154,6 +154,8 @@ class QueueConsumer:
         self._next.unstarted += news.unstarted
         for call in news.calls:
             self.errands.call(call)
+        for child_call in news.child_calls:
+            self.errands.wait_briefly(child_call)
         self.errands.note_starts(news.started)
         if self.slots.vacated:
             self._awake |= dict.fromkeys([*self._blocked, *self.slots.vacated])

@@ -15,8 +15,9 @@ from workers.runtime import recorder
 from workers.runtime.event_loop import EventLoop, Lane
 from workers.runtime.messages import Reply, Request
 from workers.runtime.recorder import LOCKED_SECONDS, Recorder
+from workers.runtime.short_waits import ShortWaits
 from workers.runtime.slots import Slots
-from workers.runtime.watch import Call, Run
+from workers.runtime.watch import Call, ChildCall, Run
 
 # How long follow-ups and signals gather between two batches, while they keep coming. A hundred of either cost little
 # more than two.
@@ -32,6 +33,7 @@ class Errands:
         self.loop, self.slots, self.recorder, self.is_closing = loop, slots, recorder, is_closing
         self._writes = Lane("Recording steps and follow-ups", loop, threads=2)
         self._signals = Lane("Sending signals", loop)
+        self._short_waits = ShortWaits(loop, slots, self._writes)
         self._unsignalled: list[Finish] = []
         #: How many suspensions are unrecorded and, if that is too many, how many to record before the next claim.
         self._suspending = self._suspensions_owed = 0
@@ -61,6 +63,7 @@ class Errands:
 
     def after_finish(self, finish: Finish) -> None:
         if finish.exchange.followed:
+            self._short_waits.look()
             self._follow_up()
         if finishing.has_receivers(finish):
             self._unsignalled.append(finish)
@@ -92,6 +95,10 @@ class Errands:
 
         self._writes.submit(answer, answered)
 
+    def wait_briefly(self, call: ChildCall) -> None:
+        # While runs are suspending in numbers, a short wait would mostly add a transaction to each.
+        self._short_waits.begin(call, is_allowed=not (self._suspending or self.is_closing()))
+
     def suspend(self, run: Run) -> None:
         def suspended(is_done: bool = True) -> None:
             self._suspending, self._suspensions_owed = self._suspending - 1, max(self._suspensions_owed - 1, 0)
@@ -106,9 +113,14 @@ class Errands:
         """Beat would do them too, but later."""
         self._follow_ups_owed |= bool(more)
         if self._follow_ups_owed and not self._following:
-            self._follow_ups_owed, self._following = False, True
-            follow_ups.left_here.clear()
-            self._writes.submit(lambda: follow_ups.do_batch(clock.now()), self._followed_up, self._followed_up)
+            self._following = True
+            # A parent in a short wait needs none of those that its children leave, so they gather.
+            self.loop.after(GATHER_SECONDS, self._do_follow_ups) if self._short_waits.waiters else self._do_follow_ups()
+
+    def _do_follow_ups(self) -> None:
+        self._follow_ups_owed = False
+        follow_ups.left_here.clear()
+        self._writes.submit(lambda: follow_ups.do_batch(clock.now()), self._followed_up, self._followed_up)
 
     def _followed_up(self, count: int = 0) -> None:
         def go_on() -> None:

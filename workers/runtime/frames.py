@@ -58,6 +58,15 @@ class Call(NamedTuple):
     request: bytes
 
 
+class ChildCall(NamedTuple):
+    """A run would suspend for a `job.call`, unless the reply is that its child has succeeded."""
+
+    run_id: int | None
+    call_id: int
+    #: The `Wait`, pickled.
+    wait: bytes
+
+
 class Waiting(NamedTuple):
     """A run gives its slot back."""
 
@@ -94,6 +103,8 @@ def unpack_outcome(claim: Claim, packed: PackedOutcome) -> Outcome:
     return outcome._replace(waits=list(map(Wait._make, outcome.waits))) if outcome.waits else outcome
 
 
-AboutARun = Output | StepBegun | Progressed | Traced | Started | Call | Waiting | Waking
+#: The runner waits for a reply to these.
+Question = Call | ChildCall | Waking
+AboutARun = Output | StepBegun | Progressed | Traced | Started | Waiting | Question
 Frame = AboutARun | RawStep | Responsive | Endings
 TYPES: tuple[type[Frame], ...] = get_args(Frame)

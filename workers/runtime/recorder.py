@@ -144,7 +144,7 @@ class Recorder:
         assert run.outcome
         self._store_output([run] if run.has_unstored else [])
         try:
-            return self.persist(partial(suspending.suspend, run.outcome))
+            return self.persist(partial(suspending.suspend, run.outcome._replace(waited=run.waited)))
         except Exception:
             log.exception("The suspension of execution %s could not be recorded", run.claim.id)
             self.orphans.add(run.claim.token, started=run.claim.id)

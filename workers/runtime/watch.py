@@ -1,6 +1,7 @@
 """Watching what one runner has been given: its output, its endings, and the stop of a job that is told to."""
 
 import os
+import pickle
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from schedulers import conf
 from schedulers.conf import Setting
-from schedulers.lifecycle.records import Claim, Outcome, Progress
+from schedulers.lifecycle.records import Claim, Outcome, Progress, Wait
 from schedulers.lifecycle.steps import Try
 from schedulers.models import Attempt, Target
 from schedulers.process import clock
@@ -50,11 +51,20 @@ class Run:
     kill_at: float = NEVER
     #: How many of its threads are waiting for other runs.
     waiting: int = 0
+    #: How long its short waits have lasted, which is not running time, and since when it is in one.
+    waited: float = 0.0
+    waiting_since: float = NEVER
     outcome: Outcome | None = None
 
     @property
     def deadline(self) -> float:
-        return self.since + self.timeout - (self.claim.ran_for or 0.0) if self.timeout else NEVER
+        if not self.timeout:
+            return NEVER
+        waited = self.waited + max(time.monotonic() - self.waiting_since, 0.0)
+        return self.since + self.timeout + waited - (self.claim.ran_for or 0.0)
+
+    def stop_waiting(self) -> None:
+        self.waited, self.waiting_since = self.waited + max(time.monotonic() - self.waiting_since, 0.0), NEVER
 
     @property
     def has_failed(self) -> bool:
@@ -80,6 +90,15 @@ class Call(NamedTuple):
     request: bytes
 
 
+class ChildCall(NamedTuple):
+    """A job's request for a short wait."""
+
+    run: Run
+    runner: Runner
+    call_id: int
+    wait: Wait
+
+
 class Waking(NamedTuple):
     """A run that has done waiting, and wants a slot again."""
 
@@ -96,6 +115,7 @@ class News:
     #: They never started, and never will here.
     unstarted: list[Claim] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    child_calls: list[ChildCall] = field(default_factory=list)
     waking: list[Waking] = field(default_factory=list)
     #: By execution id: how long after its claim it really started.
     started: dict[int, float] = field(default_factory=dict)
@@ -164,7 +184,7 @@ class Watch:
         run = next(iter(self.runs.values()), None) if frame.run_id is None else self.runs.get(frame.run_id)
         if run is None or (frame.run_id is None and self.sharing):
             # It comes from a thread or a process that a job has left behind.
-            if isinstance(frame, frames.Call | frames.Waking):
+            if isinstance(frame, frames.Question):
                 self.runner.send(Reply(frame.call_id, error=RuntimeError("The run has already ended.")))
             return
         match frame:
@@ -174,6 +194,8 @@ class Watch:
                 run.begun = (run.begun or {}) | {frame.number: Try(frame.number, frame.name, frame.started)}
             case frames.Call():
                 news.calls.append(Call(run, self.runner, frame.call_id, frame.request))
+            case frames.ChildCall():
+                news.child_calls.append(ChildCall(run, self.runner, frame.call_id, pickle.loads(frame.wait)))
             case frames.Progressed():
                 run.progress = frame.progress
             case frames.Traced():

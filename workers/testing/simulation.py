@@ -25,7 +25,7 @@ from schedulers.beat import closed_days, firing
 from schedulers.beat import follow_ups as follow_up_chore
 from schedulers.beat.sweep import Sweep
 from schedulers.lifecycle import admission, claims, finishing, follow_ups, waiting
-from schedulers.lifecycle.records import Claim, ClaimRequest, Lines, Outcome, Progress
+from schedulers.lifecycle.records import Claim, ClaimRequest, Lines, Outcome, Progress, Wait
 from schedulers.lifecycle.steps import Try
 from schedulers.models import ConcurrencyLimit
 from schedulers.operations import declared
@@ -221,6 +221,9 @@ class _Host:
 
     async def call_async(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         return self.call(function, *args, **named)
+
+    def wait_briefly(self, call: Wait) -> None:
+        """Every wait suspends, so that a test meets what a slow child would cause."""
 
     def without_slot(self) -> AbstractContextManager[None]:
         return nullcontext()
