@@ -140,6 +140,8 @@ class ProcessCondition(_OfUpstream):
             raise invalid("step", f"{upstream} has no step {self.step!r}. {known}")
 
     def obstacle(self, row: Trigger) -> str:
+        if self.app:
+            return _obstacle_of_app(self.app, self.step)
         is_gone = row.upstream and lacks_step(row.upstream, self.step)
         return f"{row.upstream} no longer has that step, so change the condition." if is_gone else super().obstacle(row)
 
@@ -271,3 +273,18 @@ def lacks_step(scheduler: Scheduler, step: str) -> bool:
     """Whether it is certain never to run that step. A handler or a report may run any."""
     declares = scheduler.worker and (scheduler.worker.steps or scheduler.worker.command)
     return bool(declares) and step not in declared_steps(scheduler)
+
+
+def _obstacle_of_app(app: str, step: str) -> str:
+    """An app is only a label, which a condition may name before any scheduler has it, and after the last has gone."""
+    members = Scheduler.objects.filter(app=app).select_related("worker")
+    has_step = False
+    for member in members.iterator(chunk_size=100):
+        if not lacks_step(member, step):
+            if member.status and member.stage == Scheduler.Stage.PRODUCTION:
+                return ""
+            has_step = True
+    if has_step:
+        return f"Each job of {app} that may run that step is paused or in development."
+    lack = f"No job of {app} has that step" if members.exists() else f"The app {app} has no scheduler"
+    return f"{lack}, so add one or change the condition."

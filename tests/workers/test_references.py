@@ -10,12 +10,12 @@ from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.db.models import ForeignKey
 
-from schedulers import resources
+from schedulers import resources, why
 from schedulers.beat.rechecker import Rechecker
 from schedulers.definition_files import exporting
 from schedulers.models import Calendar, Origin, Report, Scheduler, SchedulerExecution, Worker
 from schedulers.operations import runs, schedules
-from tests.support.admin import Visitor, words
+from tests.support.admin import SCHEDULERS, Visitor, words
 from tests.support.api import client_for
 from tests.support.pruning import prune
 from workers.delivery import channels
@@ -177,6 +177,35 @@ def test_what_nothing_uses_is_deleted(site):
     site.make(reminder_id=site.post("/reminders", name="other", message="old"))
     for path, pk in site.ids.items():
         assert site.api.delete(f"/{path}/{pk}").status_code == 204, path
+
+
+#: An app is a label, and no definition, so its last job may leave. The edit of that job, or None to delete it, and
+#: what a condition on the app then says.
+DEPARTURES = [
+    (None, "The app etl has no scheduler"),
+    ({"app": "other"}, "The app etl has no scheduler"),
+    ({"steps": ["extract"]}, "No job of etl has that step"),
+    ({"status": False}, "Each job of etl that may run that step is paused"),
+    ({"stage": "development"}, "is paused or in development"),
+]
+
+
+@pytest.mark.parametrize(("edit", "obstacle"), DEPARTURES)
+def test_a_condition_says_when_no_job_of_its_app_can_meet_it_and_is_met_by_the_next_that_joins(site, edit, obstacle):
+    worker = site.post("/workers", name="etl", steps=[{"name": n, "handler": "noop"} for n in ("extract", "load")])
+    address = f"/schedulers/{site.make(app='etl', worker_id=worker).pk}"
+    user = site.make(triggers=[{"type": "process", "app": "etl", "step": "load"}])
+
+    def is_blocked():
+        answer = why.explain(user)
+        assert any("It waits until" in fault for fault in answer.faults) == (obstacle in str(answer.findings))
+        return obstacle in str(answer.findings)
+
+    assert not is_blocked()
+    assert (site.api.patch(address, edit) if edit else site.api.delete(address)).status_code in (200, 204)
+    assert is_blocked() and obstacle in Visitor().read(f"{SCHEDULERS}{user.pk}/")
+    successor = site.make(app="etl", worker_id=worker)
+    assert not is_blocked() and succeeds(site, user, lambda: runs.run(successor))()
 
 
 def test_responses_and_exports_give_a_renamed_channel_by_name(site):
