@@ -1,9 +1,8 @@
 """Connecting to a location, with the credentials that a watcher names."""
 
-import json
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from django.conf import settings
 from django.db import Error as DatabaseFailure
 
 from schedulers.errors import missing_extra
+from schedulers.text import json_input
 from schedulers.watchers.stores import buckets, ftp
 from schedulers.watchers.stores.base import LocationError, Store
 
@@ -45,10 +45,12 @@ def credentials(name: str) -> dict[str, Any]:
     setting = "ONBEAT_CREDENTIALS_" + re.sub(r"\W", "_", name).upper()
     if (value := getattr(settings, setting, None)) is None:
         raise LocationError(f"{setting} is not set.")
-    try:
-        return dict(json.loads(value) if isinstance(value, str) else value)
-    except (TypeError, ValueError):
-        raise LocationError(f"{setting} must be a JSON object.") from None
+    # The reader's own message may quote a secret.
+    with suppress(json_input.BadJSON):
+        options = json_input.parse(value) if isinstance(value, str) else value
+        if isinstance(options, Mapping):
+            return dict(options)
+    raise LocationError(f"{setting} must be a JSON object, with no repeated key.")
 
 
 @contextmanager

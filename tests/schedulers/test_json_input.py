@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from schedulers.beat.rabbitmq import messages
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.text import json_input
+from schedulers.watchers import access
+from schedulers.watchers.stores.base import LocationError
 from tests.support.admin import SCHEDULERS, Visitor, words
 from tests.support.api import client_for
 
@@ -87,6 +89,16 @@ def test_what_is_refused(give):
         assert cause in give(text), text[:40]
         assert not SchedulerExecution.objects.filter(state="pending").exists()
     assert Scheduler.objects.count() == 1
+
+
+def test_a_watchers_credentials_are_read_alike_and_a_refusal_quotes_nothing(settings):
+    for text, options in ACCEPTED.items():
+        settings.ONBEAT_CREDENTIALS_VENDOR = text
+        assert access.credentials("vendor") == options
+    for text in (*REFUSED, "[]"):
+        settings.ONBEAT_CREDENTIALS_VENDOR = text
+        with pytest.raises(LocationError, match=r"^\w+VENDOR must be a JSON object, with no repeated key\.$"):
+            access.credentials("vendor")
 
 
 def test_yaml_refuses_the_same_numbers(db, tmp_path):
