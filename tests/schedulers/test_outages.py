@@ -1,5 +1,6 @@
 """A process that freezes with locks, a transaction left open by hand, and a database that refuses for a while."""
 
+import contextvars
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
-from django.db import connection, connections, transaction
+from django.db import OperationalError, connection, connections, transaction
 
 from schedulers import client, db, stats
 from schedulers.beat import firing
@@ -173,6 +174,34 @@ def test_a_server_that_has_turned_read_only_is_waited_for(make):
     finally:
         db.reconnect()
     assert db.is_transient(refusal.value)
+
+
+def failing(error, times):
+    """The next so many statements raise the error."""
+    errors = [error] * times
+
+    def execute(real, *args):
+        if errors:
+            raise errors.pop()
+        return real(*args)
+
+    return connection.execute_wrapper(execute)
+
+
+def test_the_client_waits_for_a_run_through_an_outage(make):
+    run = runs.run(make())
+    SchedulerExecution.objects.update(state="succeeded", phase=None, finished_at=run.executed_at, result=7)
+    with failing(OperationalError("The server is gone."), 3):
+        assert contextvars.Context().run(client.wait, run.pk) == 7
+
+
+def test_a_write_is_repeated_through_an_outage_but_not_if_its_statement_is_at_fault(make):
+    make()
+    write = partial(Scheduler.objects.update, description="written")
+    with failing(OperationalError("The server is gone."), 2):
+        assert db.retry_until_written(write) == 1
+    with failing(OperationalError(1054, "Unknown column"), 1), pytest.raises(OperationalError):
+        db.retry_until_written(write)
 
 
 def test_a_follower_that_raises_blocks_no_other_leaves_a_record_and_is_made_up_for(sim, make, monkeypatch):
