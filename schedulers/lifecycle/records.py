@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
+
+from schedulers.text.json_types import JsonObject
 
 #: The `id` in the claim of a job that has no execution: an always-on service, or a preview.
 NO_EXECUTION = 0
@@ -96,7 +98,7 @@ class WaitDetail(TypedDict, total=False):
     concurrency: int | None
     # An event.
     event: str
-    match: dict[str, Any]
+    match: JsonObject
     # An approval.
     question: str
     group: str | None

@@ -73,11 +73,11 @@ def _lose(runs: Sequence[dict[str, Any]], what_happened: str, now: datetime) -> 
         outcomes = [
             Outcome(
                 Claim(
-                    run["id"],
-                    run["scheduler_id"],
-                    run["kind"],
-                    run["target_id"],
-                    run["attempt"],
+                    id=run["id"],
+                    scheduler_id=run["scheduler_id"],
+                    kind=run["kind"],
+                    target_id=run["target_id"],
+                    attempt=run["attempt"],
                     slot=0,
                     params="{}",
                     token=run["claim"],

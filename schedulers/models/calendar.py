@@ -1,6 +1,6 @@
 import json
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from django.db import models
 
@@ -8,8 +8,6 @@ from schedulers.errors import invalid
 from schedulers.models.columns import JSONText, json_text
 from schedulers.timing import calendars
 from schedulers.timing.errors import TimingError
-
-RULES = ("name", "country", "subdivision", "market", "weekend", "closed_dates", "open_dates")
 
 
 def _code(help_text: str) -> Any:
@@ -51,8 +49,8 @@ class Calendar(models.Model):
         self.country, self.subdivision, self.market = days.country, days.subdivision, days.market
 
     @property
-    def rules(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in RULES}
+    def rules(self) -> calendars.Rules:
+        return cast("calendars.Rules", {name: getattr(self, name) for name in calendars.Rules.__annotations__})
 
     @property
     def days(self) -> calendars.BusinessCalendar:

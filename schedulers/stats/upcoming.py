@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db.models import BigIntegerField, Count, F
 from django.db.models.functions import Cast
@@ -58,6 +58,16 @@ class Forecast:
     pile_ups: list[PileUp]
     #: Schedulers that changed after this are not in it yet.
     as_of: datetime
+
+
+class _Group(NamedTuple):
+    """Schedulers that fire in the same minutes."""
+
+    #: The values of `SLOT_COLUMNS`.
+    timing: tuple[object, ...]
+    runs_left: int | None
+    #: In whole minutes.
+    jitter: int
 
 
 class Minutes(NamedTuple):
@@ -108,26 +118,28 @@ def _work_out(now: datetime) -> Minutes:
     calendars = Calendar.objects.in_bulk()
     planner.calendar = lambda pk: calendars[pk].days if pk in calendars else None
     steps = groups.total() // 5 + 10 * len(groups)
-    for (*timing, left, shift), count in groups.items():
+    for group, count in groups.items():
+        start = first - group.jitter * MINUTE
         with suppress(TimingError):
-            for minute, slots in _slots(planner.of(tuple(timing)), first - shift * MINUTE, len(runs), left):
+            for minute, slots in _slots(planner.of(group.timing), start, len(runs), group.runs_left):
                 runs[minute] += count * slots
                 steps += 1
     return Minutes(now, runs, steps)
 
 
-def _groups(end: datetime) -> Counter[tuple[Any, ...]]:
-    """How many schedulers share each timing, number of runs left, and jitter in whole minutes."""
+def _groups(end: datetime) -> Counter[_Group]:
+    """How many schedulers each group has."""
     due = Scheduler.objects.filter(next_run_at__lt=end, problem="")
     left = Cast("max_runs", BigIntegerField()) - F("run_count")
     columns = (*SLOT_COLUMNS, "left")
-    groups: Counter[tuple[Any, ...]] = Counter()
-    for *timing, count in (
+    groups: Counter[_Group] = Counter()
+    for *timing, runs_left, count in (
         due.filter(jitter__lt=60).annotate(left=left).values_list(*columns).annotate(count=Count("*"))
     ):
-        groups[(*timing, 0)] += count
-    for pk, jitter, *timing in due.filter(jitter__gte=60).annotate(left=left).values_list("pk", "jitter", *columns):
-        groups[(*timing, plans.offset(pk, jitter) // MINUTE)] += 1
+        groups[_Group(tuple(timing), runs_left, jitter=0)] += count
+    jittered = due.filter(jitter__gte=60).annotate(left=left)
+    for pk, jitter, *timing, runs_left in jittered.values_list("pk", "jitter", *columns):
+        groups[_Group(tuple(timing), runs_left, plans.offset(pk, jitter) // MINUTE)] += 1
     return groups
 
 

@@ -1,6 +1,5 @@
 import json
 from math import floor
-from typing import Any
 
 from django import template
 from django.conf import settings
@@ -33,9 +32,10 @@ def thousands(number: int) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def page(context: Any, name: str, *args: object) -> str:
+def page(context: template.RequestContext, name: str, *args: object) -> str:
     """The address of one of onbeat's pages, such as "scheduler_detail", on the admin site that is being shown."""
-    return reverse(f"admin:schedulers_{name}", args=args, current_app=context.request.resolver_match.namespace)
+    match = context.request.resolver_match
+    return reverse(f"admin:schedulers_{name}", args=args, current_app=match.namespace if match else None)
 
 
 @register.simple_tag(takes_context=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypedDict
 
 from schedulers.timing import fields
 from schedulers.timing.days import WEEKDAYS, Days, date_of, whole
@@ -59,6 +59,18 @@ def _holidays(country: str, subdivision: str, market: str, year: int) -> list[An
     options: dict[str, Any] = {"years": year, "expand": False, "language": "en_US"}
     found = [holidays.country_holidays(country, subdivision or None, **options)] if country else []
     return found + ([holidays.financial_holidays(market, **options)] if market else [])
+
+
+class Rules(TypedDict):
+    """The columns of a calendar that `build` takes. It checks the lists, since plain SQL can store anything."""
+
+    name: str
+    country: str
+    subdivision: str
+    market: str
+    weekend: object
+    closed_dates: object
+    open_dates: object
 
 
 def build(

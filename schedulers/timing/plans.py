@@ -130,7 +130,7 @@ def build(
     closes = min(end_at or END, END)
     date = date_time if date_time and opens < date_time <= closes else None
     if not schedule:
-        return Plan(zone, None, None, calendar, date, opens, closes)
+        return Plan(zone, expression=None, dropped=None, calendar=calendar, date=date, opens=opens, closes=closes)
 
     expression, dropped = expressions.parse(schedule), None
     if isinstance(expression, Interval) and start_at:

@@ -1,7 +1,7 @@
 """The entries of `Scheduler.triggers` as rows. Whoever changes them holds the scheduler's lock."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from schedulers import db
 from schedulers.db import bulk
 from schedulers.models import HeldCause, Period, Scheduler, Trigger
 from schedulers.models.columns import json_text
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers import matching, types
 from schedulers.triggers.periods import Periods
 
@@ -19,7 +20,7 @@ COLUMNS = [field.attname for field in Trigger._meta.concrete_fields if not field
 TIMING = {"triggers", "trigger_mode", "valid_for", "timezone", "status", "paused_until", "stage"}
 
 
-def row(entry: dict[str, Any]) -> Trigger:
+def row(entry: JsonObject) -> Trigger:
     """An entry that has been checked, as a row that is not stored."""
     copied = {column: entry[column] for column in ("step", "watcher_id", "schedule") if column in entry}
     return Trigger(entry=entry, topic=types.of(entry).topic(), upstream_id=entry.get("scheduler_id"), **copied)
@@ -39,7 +40,7 @@ def create(schedulers: Sequence[Scheduler], now: datetime) -> None:
     bulk.insert_rows(Trigger, [_values(t, scheduler, now) for scheduler in schedulers for t in rows(scheduler)])
 
 
-def update(scheduler: Scheduler, changed: dict[str, Any], now: datetime) -> None:
+def update(scheduler: Scheduler, changed: Mapping[str, object], now: datetime) -> None:
     """Follow an edit. A condition that stays keeps what it holds."""
     # Even a row that is not valid can be paused, so a pause plans nothing.
     if not changed.keys() & TIMING or changed == {"status": False}:

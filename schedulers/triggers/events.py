@@ -31,13 +31,13 @@ class EventFields(Fields):
     idempotency_key: Name | None = Field(None, description="A second event with the same name and key is not counted.")
 
 
-def send(values: Mapping[str, Any], *, by: Actor = PYTHON) -> Event:
+def send(values: Mapping[str, object], *, by: Actor = PYTHON) -> Event:
     """`values` has the fields of `EventFields`."""
     with parsing.only_item():
         return send_many([values], by=by)[0]
 
 
-def send_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Event]:
+def send_many(items: Sequence[Mapping[str, object]], *, by: Actor = PYTHON) -> list[Event]:
     """All or nothing. A repeated key gives the earlier event. What they start is started once they are committed."""
     parsing.check_length(items)
     requests = []
@@ -56,7 +56,7 @@ def send_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list
                 raise
 
 
-def _parsed(values: Mapping[str, Any]) -> EventFields:
+def _parsed(values: Mapping[str, object]) -> EventFields:
     request = parsing.parse(EventFields, values)
     if isinstance(request.payload, dict):
         request.payload = json.loads(params.check_shape(request.payload, "payload"))

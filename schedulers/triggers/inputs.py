@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from schedulers.models import Event, Scheduler, SchedulerExecution, Trigger
 from schedulers.models.columns import json_text
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers import matching
 from schedulers.triggers.types import TYPES, Cause
 
@@ -65,10 +66,10 @@ class TriggerInput:
         return matching.matches(trigger.entry.get("match"), self.causes[0].get(TYPES[trigger.entry["type"]].matched))
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
+    def from_json(cls, stored: JsonObject) -> Self:
         return _adapter().validate_python(stored)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> JsonObject:
         return _adapter().dump_python(self, mode="json")
 
 

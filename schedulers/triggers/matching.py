@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 
-def matches(match: Mapping[str, Any] | None, subject: object) -> bool:
+def matches(match: Mapping[str, object] | None, subject: object) -> bool:
     if not match:
         return True
     return isinstance(subject, dict) and all(
@@ -19,7 +18,7 @@ def spelled(value: object) -> str:
     return json.dumps(whole, sort_keys=True)
 
 
-def in_words(match: Mapping[str, Any] | None) -> str:
+def in_words(match: Mapping[str, object] | None) -> str:
     """To follow what it applies to, as in `the event paid with invoice = 7`."""
     pairs = [f"{key} = {json.dumps(value, ensure_ascii=False):.80}" for key, value in (match or {}).items()]
     return f" with {', '.join(pairs)}" if pairs else ""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Max
 
@@ -37,14 +38,21 @@ class Outcome:
         return self.state not in (None, "skipped")
 
 
+class _Entry(NamedTuple):
+    cause: Cause
+    scheduler_id: int | None
+    execution_key: str = ""
+    reason: str = ""
+
+
 def record_unheard(causes: Iterable[Cause]) -> None:
-    _record((cause, None, "", UNHEARD) for cause in causes)
+    _record(_Entry(cause, None, reason=UNHEARD) for cause in causes)
 
 
 def record_waiting(listeners: Sequence[Listener], addressed: Mapping[int, Sequence[TriggerInput]]) -> None:
     """For the inputs that make no run by themselves. If an `and` uses one, the record of that run replaces this."""
     _record(
-        (cause, listener.scheduler.pk, "", reason)
+        _Entry(cause, listener.scheduler.pk, reason=reason)
         for listener in listeners
         for item in addressed[listener.scheduler.pk]
         if item.causes[0]["type"] in RECORDED and (reason := listener.refusal(item) or (listener.needs_all and HELD))
@@ -54,7 +62,7 @@ def record_waiting(listeners: Sequence[Listener], addressed: Mapping[int, Sequen
 
 def record_runs(listeners: Sequence[Listener]) -> None:
     _record(
-        (cause, listener.scheduler.pk, run.key, "")
+        _Entry(cause, listener.scheduler.pk, execution_key=run.key)
         for listener in listeners
         if any(trigger.entry["type"] in RECORDED for trigger in listener.triggers)
         for run in listener.runs
@@ -71,17 +79,17 @@ def of_files(files: Sequence[WatchedFile]) -> list[list[Outcome]]:
     return _outcomes([topics.digest(file.watcher_id, file.name) if file.state == "fired" else "" for file in files])
 
 
-def _record(found: Iterable[tuple[Cause, int | None, str, str]]) -> None:
+def _record(found: Iterable[_Entry]) -> None:
     rows = [
         {
-            "subject": _subject(cause),
-            "arrived_at": datetime.fromisoformat(cause["at"]),
-            "scheduler_id": scheduler_id,
-            "execution_key": key,
-            "reason": reason,
+            "subject": _subject(entry.cause),
+            "arrived_at": datetime.fromisoformat(entry.cause["at"]),
+            "scheduler_id": entry.scheduler_id,
+            "execution_key": entry.execution_key,
+            "reason": entry.reason,
         }
-        for cause, scheduler_id, key, reason in found
-        if cause["type"] in RECORDED
+        for entry in found
+        if entry.cause["type"] in RECORDED
     ]
     bulk.insert_rows(Reception, rows)
 

@@ -10,13 +10,14 @@ from django.db.models import Count, Max, Min, Q
 from schedulers.models import HeldCause, Period, Scheduler, Trigger
 from schedulers.process import clock
 from schedulers.text import wording
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers import joins, pairing, types
 
 
 @dataclass(frozen=True)
 class Condition:
     #: As in `Scheduler.triggers`.
-    trigger: dict[str, Any]
+    trigger: JsonObject
     #: Such as "load succeeds".
     description: str
     #: Only an `and` keeps a condition met. Under `or` it fires at once, and is awaited again.

@@ -8,13 +8,14 @@ from pydantic import Field
 from schedulers.errors import invalid
 from schedulers.models import Scheduler, Trigger, Watcher
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import Fields, Id, Name, Text
 from schedulers.timing import expressions, forms
 from schedulers.timing.errors import TimingError
 from schedulers.triggers import matching, topics
 
 #: What a run is told of one thing that set it off. Its `type` is that of the condition that it met.
-Cause = dict[str, Any]
+Cause = JsonObject
 Match = Annotated[dict[Name, Any], Field(max_length=20)]
 
 #: The fields that hold an id, each with what it is the id of.
@@ -46,7 +47,7 @@ class Condition(Fields):
     #: The variables that a command gets, each with the key of the cause that it holds.
     variables: ClassVar[dict[str, str]] = {}
 
-    def entry(self) -> dict[str, Any]:
+    def entry(self) -> JsonObject:
         """As it is stored."""
         return {name: value for name, value in self.given().items() if value not in (None, {})}
 
@@ -254,7 +255,7 @@ def parse(values: object) -> Condition:
     return parsing.parse(fields, values)
 
 
-def of(entry: dict[str, Any]) -> Condition:
+def of(entry: JsonObject) -> Condition:
     """For an entry that has been checked."""
     return TYPES[entry["type"]].model_construct(**entry)
 

@@ -10,6 +10,7 @@ from schedulers.errors import Conflict, error_message, invalid
 from schedulers.models import Scheduler, Trigger
 from schedulers.planning import params
 from schedulers.text import parsing, wording
+from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import Fields, Id
 from schedulers.triggers import conditions, graph, types
 from schedulers.triggers.types import REFERENCES
@@ -41,7 +42,7 @@ class TriggerChecker:
         if given.keys() & {"triggers", "app", "worker_id", "steps"} and (path := self.cycles.through(scheduler)):
             raise invalid("triggers", f"That would make a cycle: {' → '.join(path)}.")
 
-    def _entries(self, given: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def _entries(self, given: list[JsonObject]) -> list[JsonObject]:
         if len(given) > conf.MAX_TRIGGERS:
             raise invalid("triggers", f"A scheduler may have at most {conf.MAX_TRIGGERS} triggers.")
         entries, seen = [], set()
@@ -55,7 +56,7 @@ class TriggerChecker:
             seen.add(identity)
         return entries
 
-    def _entry(self, values: dict[str, Any]) -> dict[str, Any]:
+    def _entry(self, values: JsonObject) -> JsonObject:
         condition = types.parse(values)
         entry = condition.entry()
         params.check_shape(entry, "match")
@@ -89,7 +90,7 @@ def _check_stage(scheduler: Scheduler) -> None:
                 )
 
 
-def _ids(entries: list[dict[str, Any]], field: str) -> set[int]:
+def _ids(entries: list[JsonObject], field: str) -> set[int]:
     """The entries are not parsed yet, so whatever will be refused is passed over."""
     found = set()
     for entry in entries:

@@ -1,10 +1,9 @@
 """Connecting to a location, with the credentials that a watcher names."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import PurePosixPath
-from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -12,6 +11,7 @@ from django.db import Error as DatabaseFailure
 
 from schedulers.errors import missing_extra
 from schedulers.text import json_input
+from schedulers.text.json_types import JsonObject
 from schedulers.watchers.stores import buckets, ftp
 from schedulers.watchers.stores.base import LocationError, Store
 
@@ -25,7 +25,7 @@ def protocol_of(location: str) -> str:
     return urlsplit(location).scheme if "://" in location else "file"
 
 
-def place_of(location: str) -> tuple[object, ...]:
+def place_of(location: str) -> Hashable:
     """Equal for two spellings of one folder."""
     protocol, root = protocol_of(location), _root(location)
     if protocol in BUCKETS:
@@ -38,7 +38,7 @@ def place_of(location: str) -> tuple[object, ...]:
     return protocol, url.username, url.hostname, url.port or PORTS[protocol], folder
 
 
-def credentials(name: str) -> dict[str, Any]:
+def credentials(name: str) -> JsonObject:
     """The options for connecting, from the setting for that name."""
     if not name:
         return {}
@@ -73,7 +73,7 @@ def connect(location: str, credentials_name: str) -> Iterator[tuple[Store, str]]
         raise LocationError(f"{location} cannot be read. {text}") from None
 
 
-def _store(protocol: str, location: str, options: dict[str, Any]) -> AbstractContextManager[Store]:
+def _store(protocol: str, location: str, options: JsonObject) -> AbstractContextManager[Store]:
     if protocol in BUCKETS:
         return nullcontext(buckets.connect(protocol, options))
     if protocol == "ftp":
@@ -95,7 +95,7 @@ def _root(location: str) -> str:
     return path.rstrip("/")
 
 
-def _secrets(options: dict[str, Any]) -> Iterator[str]:
+def _secrets(options: JsonObject) -> Iterator[str]:
     for name, value in options.items():
         if isinstance(value, dict):
             yield from _secrets(value)

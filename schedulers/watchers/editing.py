@@ -1,5 +1,6 @@
 """Saving and steering watchers. They are deleted like any other definition."""
 
+from collections.abc import Hashable
 from copy import copy
 from datetime import datetime
 from functools import partial
@@ -94,8 +95,8 @@ def _copy_state(stored: Watcher, watcher: Watcher) -> None:
         setattr(watcher, name, getattr(stored, name))
 
 
-def _place(watcher: Watcher) -> tuple[object, ...]:
-    return watcher.kind, *access.place_of(watcher.location)
+def _place(watcher: Watcher) -> Hashable:
+    return watcher.kind, access.place_of(watcher.location)
 
 
 def _drop_unwanted(watcher: Watcher, now: datetime) -> None:

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
@@ -56,16 +55,16 @@ def message(requests: QuerySet[Alert]) -> Message:
     count = requests.count()
     steps = Step.objects.filter(pk__in=[request.step_id or 0 for request in requests[:LISTED]])
     asked = approvals.described(list(steps.order_by("pk")))
-    page: tuple[Any, ...]
     if count == len(asked) == 1:
         [approval] = asked
-        title, page = f"{one_line(approval.scheduler)} needs an approval", ("onbeat:approval", approval.execution_id)
+        title = f"{one_line(approval.scheduler)} needs an approval"
+        url = to_page("onbeat:approval", approval.execution_id)
         lines = [approval.question, *([f"Decide by {full_time(approval.until)}."] if approval.until else [])]
     else:
-        title, page = f"{count:,} runs need an approval", ("onbeat:approvals-page",)
+        title, url = f"{count:,} runs need an approval", to_page("onbeat:approvals-page")
         lines = ["\n".join(f"- {one_line(each.scheduler)}: {one_line(each.question, 200)}" for each in asked)]
         lines += [f"… and {count - LISTED:,} more."] if count > LISTED else []
-    links = [Link(label="Review and decide", url=url)] if (url := to_page(*page)) else []
+    links = [Link(label="Review and decide", url=url)] if url else []
     return Message(f"[onbeat] {title}", "\n\n".join(lines), title=title, links=links, footer=FOOTER)
 
 

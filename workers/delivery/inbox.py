@@ -1,10 +1,10 @@
 """Users' inboxes."""
 
-from typing import Any
-
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.db.models import QuerySet
 
 from schedulers.db import storable
+from schedulers.permissions import User
 from schedulers.process import clock
 from workers.delivery.message import Message
 from workers.models import Notification, ReportBuild
@@ -12,10 +12,10 @@ from workers.models import Notification, ReportBuild
 LONGEST_TEXT = 100_000
 
 
-def put(user: Any, message: Message, build: ReportBuild | None = None) -> Notification:
+def put(user: AbstractBaseUser, message: Message, build: ReportBuild | None = None) -> Notification:
     """The item links to the message's first link, and offers the build's files."""
     return Notification.objects.create(
-        user=user,
+        user_id=user.pk,
         build=build,
         subject=message.subject_line,
         message=storable(message.text, LONGEST_TEXT),
@@ -24,9 +24,12 @@ def put(user: Any, message: Message, build: ReportBuild | None = None) -> Notifi
     )
 
 
-def of(user: Any) -> QuerySet[Notification]:
+def of(user: User) -> QuerySet[Notification]:
     return (
-        Notification.objects.filter(user=user).order_by("-pk").select_related("build").prefetch_related("build__files")
+        Notification.objects.filter(user=user.pk)
+        .order_by("-pk")
+        .select_related("build")
+        .prefetch_related("build__files")
     )
 
 

@@ -1,7 +1,5 @@
 """What people do with files and channels, from any interface."""
 
-from typing import Any
-
 from django.db.models import QuerySet
 from django.http import FileResponse
 
@@ -19,12 +17,12 @@ def files_of(execution: SchedulerExecution) -> QuerySet[ReportFile]:
     return ReportFile.objects.filter(build__execution=execution, build__content__isnull=False)
 
 
-def files_for(user: Any) -> QuerySet[ReportFile]:
+def files_for(user: permissions.User) -> QuerySet[ReportFile]:
     """Those that were sent to the user. An editor, who could have any of them sent, gets all."""
     kept = ReportFile.objects.filter(build__content__isnull=False).select_related("build")
     if permissions.EDIT.held_by(user):
         return kept
-    addressed = Delivery.objects.filter(user=user, dropped=False)
+    addressed = Delivery.objects.filter(user=user.pk, dropped=False)
     return kept.filter(build__execution__in=addressed.values("execution"))
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from email.message import Message as Part
-from typing import Self
+from typing import Self, cast
+
+from django.contrib.auth.base_user import AbstractBaseUser
 
 from schedulers import db
 from workers.delivery import channels, inbox, mailer
@@ -42,7 +44,7 @@ class Sender:
         if to.medium == Addressed.Medium.INBOX:
             with db.short_transaction():
                 if record(state):
-                    inbox.put(to.user, message, build)
+                    inbox.put(cast(AbstractBaseUser, to.user), message, build)
             return
         if to.channel:
             channels.post(to.channel, message)

@@ -2,9 +2,9 @@
 
 import json
 import re
-from typing import Any
 
 from schedulers.errors import invalid
+from schedulers.text.json_types import JsonObject
 
 # Linux refuses a longer argument or variable.
 LONGEST = 128 * 1024 - 1
@@ -13,11 +13,11 @@ KEY = re.compile(r"\w[^=\x00-\x1f\ud800-\udfff]*")
 UNPASSABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def pairs(params: dict[str, Any]) -> list[str]:
+def pairs(params: JsonObject) -> list[str]:
     """Each as `key=value`. Raises a ValidationError for one that cannot be passed safely."""
     found = []
     for key, value in params.items():
@@ -34,6 +34,6 @@ def pairs(params: dict[str, Any]) -> list[str]:
     return found
 
 
-def added(params: dict[str, Any], scheduler_id: object) -> list[str]:
+def added(params: JsonObject, scheduler_id: object) -> list[str]:
     """What follows a command's own arguments."""
     return [*pairs(params), f"scheduler_id={scheduler_id}"]

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from schedulers.text.json_types import JsonObject
+
 
 class Call(NamedTuple):
     args: list[Any]
-    kwargs: dict[str, Any]
+    kwargs: JsonObject
 
 
-def of(params: dict[str, Any]) -> Call:
+def of(params: JsonObject) -> Call:
     """Params are keyword arguments, unless they are only `args`, a list, and `kwargs`, an object."""
     args, kwargs = params.get("args", []), params.get("kwargs", {})
     if params.keys() <= {"args", "kwargs"} and isinstance(args, list) and isinstance(kwargs, dict):
@@ -17,6 +19,6 @@ def of(params: dict[str, Any]) -> Call:
     return Call([], params)
 
 
-def as_params(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def as_params(args: Sequence[Any], kwargs: JsonObject) -> JsonObject:
     """The plain form wherever it is unambiguous, so that `key`, `unique` and searches can see the arguments."""
     return kwargs if not args and of(kwargs).kwargs is kwargs else {"args": list(args), "kwargs": kwargs}

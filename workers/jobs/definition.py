@@ -11,6 +11,7 @@ from schedulers.errors import invalid
 from schedulers.models import Worker
 from schedulers.models.worker import ACTIONS, APPLIES_TO
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 from workers.jobs import arguments
 
 MOST_STEPS = 100
@@ -66,7 +67,7 @@ class StepFields(ActionFields):
 
 class WorkerFields(ActionFields):
     steps: Annotated[list[StepFields], Field(max_length=MOST_STEPS)] | None = None
-    params_schema: dict[str, Any] | None = None
+    params_schema: JsonObject | None = None
     cwd: Argument = ""
     env: dict[Variable, Argument] | None = None
     secrets: list[Variable] | None = None

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
+from schedulers.text.json_types import JsonObject
 from workers.jobs import errors
 from workers.jobs.errors import Cancellation
 from workers.jobs.host import Output
@@ -71,7 +72,7 @@ class Job(Generic[P]):
         return self.claim.scheduled_for
 
     @cached_property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> JsonObject:
         return json.loads(self.claim.params)
 
     @cached_property
@@ -80,7 +81,7 @@ class Job(Generic[P]):
         return self.params  # type: ignore[return-value]
 
     @cached_property
-    def causes(self) -> list[dict[str, Any]]:
+    def causes(self) -> list[JsonObject]:
         """The upstream runs, files, events and times that set this run off, oldest first."""
         return json.loads(self.claim.inputs or "null") or []
 
@@ -158,7 +159,7 @@ class Job(Generic[P]):
 
     def approval(
         self, name: str, question: str, *, group: str | None = None, timeout: Seconds | None = None
-    ) -> dict[str, Any]:
+    ) -> JsonObject:
         """Ask a group, or else the operators, and give the decision. Raises `Rejected` or `TimeoutError`."""
         return _waits().approval(self._steps, name, question, group, timeout)
 

@@ -4,8 +4,7 @@ import inspect
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
-from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 from django.core.exceptions import ValidationError
 from django.core.management import get_commands
@@ -16,17 +15,29 @@ from schedulers.models import Scheduler, Worker
 from schedulers.models.columns import json_text
 from schedulers.operations import declarations, deferred_checks
 from schedulers.text import wording
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers import graph
 from workers.jobs import celery_tasks, commands, definition, environment, handlers, management_commands, processes
 from workers.jobs.definition import Action
 from workers.jobs.errors import JobFailed, reason_for
 from workers.jobs.job import Job, Preparation
 
-#: Each has `check_params(worker, value, params, complete=)` and `run(worker, value, job)`.
-TYPES: dict[str, Any] = {
+
+class ActionType(Protocol):
+    """The module for one type of action. `value` is the action's own: a list of arguments, or a name."""
+
+    def check_params(self, worker: Worker, value: Any, params: str, /, *, complete: bool) -> None: ...
+
+    def run(self, worker: Worker, value: Any, job: Job[Any], /) -> object: ...
+
+
+class TaskType(ActionType, Protocol):
+    def defaults(self, name: str, /) -> JsonObject | None: ...
+
+
+TYPES: dict[str, ActionType] = {
     "command": commands,
     "handler": handlers,
-    "task": celery_tasks,
     "management_command": management_commands,
 }
 
@@ -49,7 +60,7 @@ class WorkerKind:
             deferred_checks.run(partial(_check_unused, target, gone))
         target.defaults = _defaults(target)
 
-    def check_params(self, target: Worker, params: dict[str, Any], *, complete: bool) -> None:
+    def check_params(self, target: Worker, params: JsonObject, *, complete: bool) -> None:
         if not target.checked:
             _check_stored(target, "worker_id")
             target.checked = True
@@ -61,7 +72,7 @@ class WorkerKind:
             # A payload's validators and a command's parser are users' code, and beat checks rows too.
             raise invalid("params", f"Could not be checked for {target}: {reason_for(error)}") from error
 
-    def check_references(self, params: dict[str, Any], scheduler: object, *, saving: bool = False) -> None:
+    def check_references(self, params: JsonObject, scheduler: object, *, saving: bool = False) -> None:
         """A worker's params name no rows."""
 
     def prepare(self, target: Worker) -> Preparation:
@@ -118,10 +129,17 @@ def _check_unused(worker: Worker, steps: list[str]) -> None:
             raise invalid("steps", f"In {worker}, the step {step!r} is still used by {wording.some_of(its)}.")
 
 
-def _type_of(action: Action) -> Any:
-    if action.type == "task" and action.value.startswith(definition.DJANGO_TASK):
-        return import_module("workers.jobs.django_tasks")
-    return TYPES[action.type]
+def _type_of(action: Action) -> ActionType:
+    return _type_of_task(action.value) if action.type == "task" else TYPES[action.type]
+
+
+def _type_of_task(name: str) -> TaskType:
+    if not name.startswith(definition.DJANGO_TASK):
+        return celery_tasks
+    # It cannot be imported before Django 6.
+    from workers.jobs import django_tasks
+
+    return django_tasks
 
 
 def _check_stored(worker: Worker, field: str) -> None:
@@ -132,7 +150,7 @@ def _check_stored(worker: Worker, field: str) -> None:
         raise invalid(field, f"{worker} is not valid. {error_message(error)}") from None
 
 
-def _check_params(worker: Worker, actions: list[Action], params: dict[str, Any], complete: bool) -> None:
+def _check_params(worker: Worker, actions: list[Action], params: JsonObject, complete: bool) -> None:
     if worker.params_schema:
         from workers.jobs import schemas
 
@@ -149,7 +167,7 @@ def _defaults(worker: Worker) -> dict[str, Any]:
     if worker.handler:
         known = handlers.registered.get(worker.handler)
         return known.defaults if known else stored
-    declared = _type_of(Action("task", worker.task)).defaults(worker.task) if worker.task else {}
+    declared = _type_of_task(worker.task).defaults(worker.task) if worker.task else {}
     return stored if declared is None else declared
 
 

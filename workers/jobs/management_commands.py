@@ -8,6 +8,7 @@ from django.core.management import CommandError, call_command, get_commands, loa
 
 from schedulers.errors import invalid
 from schedulers.models import Worker
+from schedulers.text.json_types import JsonObject
 from workers.jobs import arguments, interruption
 from workers.jobs.errors import JobFailed
 from workers.jobs.job import Job
@@ -21,7 +22,7 @@ def check_params(worker: Worker, command: list[str], params: str, *, complete: b
         options(worker, command[0], json.loads(params))
 
 
-def options(worker: Worker, name: str, params: dict[str, Any]) -> list[str]:
+def options(worker: Worker, name: str, params: JsonObject) -> list[str]:
     """As they would be typed, so that the command's own parser converts and checks each value."""
     if not params or not worker.pass_params:
         return []

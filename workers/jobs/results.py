@@ -16,7 +16,7 @@ from workers.jobs.errors import PermanentError, log
 MOST_ERROR_BYTES = 64 * 1024
 
 
-def encode(value: Any, what: str = "The result", limit: int | None = None) -> str | None:
+def encode(value: object, what: str = "The result", limit: int | None = None) -> str | None:
     """As JSON. A value with no faithful JSON form is a permanent error, so that the work is not done again."""
     if value is None:
         return None

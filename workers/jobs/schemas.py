@@ -15,13 +15,14 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from schedulers.errors import invalid
+from schedulers.text.json_types import JsonObject
 from workers.jobs import schema_keywords
 from workers.jobs.schema_keywords import BadPattern
 
 MOST_CAUSES = 20
 
 
-def check_schema(schema: dict[str, Any]) -> None:
+def check_schema(schema: JsonObject) -> None:
     try:
         _dialect(schema).check_schema(schema)
         _check_patterns(schema)
@@ -39,13 +40,13 @@ def check_schema(schema: dict[str, Any]) -> None:
     _errors(schema, {}, "params_schema")
 
 
-def check_params(schema: dict[str, Any], params: dict[str, Any], *, complete: bool) -> None:
+def check_params(schema: JsonObject, params: JsonObject, *, complete: bool) -> None:
     errors = (e for e in _errors(schema, params, "params") if complete or e.path or e.validator != "required")
     if causes := [_cause(error) for error in islice(errors, MOST_CAUSES)]:
         raise ValidationError({"params": causes})
 
 
-def _check_patterns(schema: dict[str, Any]) -> None:
+def _check_patterns(schema: JsonObject) -> None:
     dialect = _dialect(schema)
     parts = list(_parts(specification_with(dialect.ID_OF(dialect.META_SCHEMA)).create_resource(schema)))
     for part in parts:
@@ -56,14 +57,14 @@ def _check_patterns(schema: dict[str, Any]) -> None:
         raise BadPattern("With patternProperties, use additionalProperties in place of unevaluatedProperties.")
 
 
-def _parts(resource: Resource[Any]) -> Iterator[dict[str, Any]]:
+def _parts(resource: Resource[Any]) -> Iterator[JsonObject]:
     if isinstance(resource.contents, dict):
         yield resource.contents
         for inner in resource.subresources():
             yield from _parts(inner)
 
 
-def _errors(schema: dict[str, Any], params: dict[str, Any], field: str) -> list[Violation]:
+def _errors(schema: JsonObject, params: JsonObject, field: str) -> list[Violation]:
     schema_keywords.seconds_left.set(schema_keywords.MATCHING_SECONDS)
     try:
         return list(_validator(json.dumps(schema)).iter_errors(params))
@@ -86,7 +87,7 @@ def _names_dialect(key: str, value: object) -> bool:
     return key == "$schema" and isinstance(value, str)
 
 
-def _dialect(schema: dict[str, Any]) -> Any:
+def _dialect(schema: JsonObject) -> Any:
     named = _names_dialect("$schema", schema.get("$schema"))
     return validators.validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
 

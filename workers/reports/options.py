@@ -1,12 +1,12 @@
 """What `params` says about a report."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError, field_validator
 
 from schedulers.errors import invalid
 from schedulers.models import Report
+from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import Text
 from workers.delivery import options
 from workers.reports import controllers, placeholders
@@ -14,13 +14,13 @@ from workers.reports import controllers, placeholders
 
 class ReportOptions(options.Options):
     controller: Text = ""
-    report_params: dict[str, Any] = {}
+    report_params: JsonObject = {}
     #: For when `output.file` has none.
     filename: Text = ""
 
     @field_validator("report_params")
     @classmethod
-    def _check_charts(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _check_charts(cls, given: JsonObject) -> JsonObject:
         if given.get("include_charts") is None:
             return given
         try:

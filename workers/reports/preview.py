@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from django.http import HttpResponse, HttpResponseBase
 from pydantic import AfterValidator, Field
@@ -15,6 +15,7 @@ from schedulers.models.audit import PYTHON, Actor
 from schedulers.operations import audit, param_rights, runs, schedules
 from schedulers.process import clock
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 from schedulers.timing import zones
 from workers.delivery import files, mail
 from workers.delivery.options import FORMAT_NAMES
@@ -36,7 +37,7 @@ class PreviewFields(parsing.Fields):
         None, description="PDF, Excel, CSV, JSON, or mail for the message. By default, the first that params name."
     )
     scheduler_id: parsing.Id | None = Field(None, description="Start from this scheduler's params and zone.")
-    params: dict[str, Any] | None = Field(None, description="Its top-level keys replace the scheduler's.")
+    params: JsonObject | None = Field(None, description="Its top-level keys replace the scheduler's.")
     at: parsing.Time | None = Field(None, description="The slot that templates are filled in for. By default, now.")
 
 
@@ -50,7 +51,7 @@ class Unheard:
     def note_progress(self, progress: Mapping[str, object]) -> None: ...
 
 
-def render(report: Report, request: Any, *, by: Actor = PYTHON) -> HttpResponseBase:
+def render(report: Report, request: object, *, by: Actor = PYTHON) -> HttpResponseBase:
     """`request` has the fields of `PreviewFields`. Several files come as a zip, and nothing to deliver as 204."""
     asked = parsing.parse(PreviewFields, request)
     if asked.scheduler_id:
@@ -64,10 +65,18 @@ def render(report: Report, request: Any, *, by: Actor = PYTHON) -> HttpResponseB
         slot = zones.moment(asked.at, zone) if asked.at else clock.now()
         text = runs.merged_params(scheduler, scheduler.params, asked.params, slot, literal=False)
     param_rights.check(by, scheduler, asked.params, scheduler.params)
-    claim = Claim(0, scheduler.pk, report.kind, report.pk, 1, slot.timestamp(), text, None, None, True, 0)
+    claim = Claim(
+        id=0,
+        scheduler_id=scheduler.pk,
+        kind=report.kind,
+        target_id=report.pk,
+        attempt=1,
+        slot=slot.timestamp(),
+        params=text,
+    )
     job = Job[Any](claim, Cancellation(), Unheard())
     chosen = options.read(report, job.params)
-    audit.record(by, "preview", "report", [audit.Change(report.pk, after=dict(request))])
+    audit.record(by, "preview", "report", [audit.Change(report.pk, after=dict(cast(JsonObject, request)))])
     with scratch.folder() as folder:
         try:
             content = building.build(report, job, chosen, zone, folder, previewing=True)

@@ -99,7 +99,15 @@ class ManagedService:
         service.restarts += service.state == Service.State.RESTARTING
         service.state, service.started_at, service.restart_at = Service.State.RUNNING, now, None
         self._say(f"Started at {now.isoformat(timespec='seconds')}")
-        claim = Claim(NO_EXECUTION, scheduler.pk, "worker", worker.pk, service.starts, now.timestamp(), text)
+        claim = Claim(
+            id=NO_EXECUTION,
+            scheduler_id=scheduler.pk,
+            kind="worker",
+            target_id=worker.pk,
+            attempt=service.starts,
+            slot=now.timestamp(),
+            params=text,
+        )
         self.process = self.launch(worker, claim, self.log.buffer, self.lease_id)
 
     def _ended(self, process: ServiceProcess, scheduler: Scheduler | None, now: datetime) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from typing import Any, Literal
+from typing import Literal
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
@@ -14,6 +14,7 @@ from schedulers.operations import runs, schedules
 from schedulers.process import clock
 from schedulers.process.log import log
 from schedulers.text import json_input, parsing
+from schedulers.text.json_types import JsonObject
 
 
 class MessageFields(parsing.Fields):
@@ -21,7 +22,7 @@ class MessageFields(parsing.Fields):
     id: parsing.Id
     scheduler_id: parsing.Id
     #: An object, or the JSON text of one.
-    params_scheduler: dict[str, Any] | str | None = None
+    params_scheduler: JsonObject | str | None = None
 
 
 def accept(body: bytes, message_id: str | None = None) -> None:

@@ -5,9 +5,9 @@ import ftplib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
 from urllib.parse import urlsplit
 
+from schedulers.text.json_types import JsonObject
 from schedulers.watchers.stores import ftp_listings, ftps
 from schedulers.watchers.stores.base import BLOCK, TIMEOUT, Info, LocationError, Sink, Store
 
@@ -71,7 +71,7 @@ class Ftp(Store):
 
 
 @contextmanager
-def connect(location: str, options: dict[str, Any]) -> Iterator[Store]:
+def connect(location: str, options: JsonObject) -> Iterator[Store]:
     url, how = urlsplit(location), {"timeout": options.get("timeout", TIMEOUT), "encoding": WIRE}
     if not options.get("tls") and {"ca_file", "fingerprint"} & options.keys():
         raise LocationError('"ca_file" and "fingerprint" need "tls": true in the credentials.')

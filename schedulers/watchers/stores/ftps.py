@@ -8,6 +8,7 @@ import ssl
 from contextlib import closing, suppress
 from typing import Any
 
+from schedulers.text.json_types import JsonObject
 from schedulers.watchers.stores.base import LocationError
 
 #: The values of `tls` for a server that speaks TLS from the first byte. All but the first are fsspec's.
@@ -15,7 +16,7 @@ IMPLICIT = ("implicit", "tls", "sslv23", "tlsv1", "tlsv1_1", "tlsv1_2")
 
 
 class Connection(ftplib.FTP_TLS):
-    def __init__(self, options: dict[str, Any], **more: Any) -> None:
+    def __init__(self, options: JsonObject, **more: Any) -> None:
         if options["tls"] not in (True, *IMPLICIT):
             raise LocationError('"tls" in the credentials must be true, false or "implicit".')
         self.implicit = options["tls"] in IMPLICIT

@@ -14,6 +14,7 @@ import fsspec
 import paramiko
 from paramiko.sftp import CMD_CLOSE, CMD_OPEN, CMD_OPENDIR, CMD_READ, CMD_READDIR, CMD_STATUS, SFTP_FLAG_READ, int64
 
+from schedulers.text.json_types import JsonObject
 from schedulers.watchers.stores.base import BLOCK, TIMEOUT, Info, LocationError, Sink, Store
 
 #: The most that every server must give for one request.
@@ -88,7 +89,7 @@ class _Replies:
 
 
 @contextmanager
-def connect(location: str, options: dict[str, Any]) -> Iterator[Store]:
+def connect(location: str, options: JsonObject) -> Iterator[Store]:
     clients = []
 
     class Pinned(paramiko.MissingHostKeyPolicy):
