@@ -40,7 +40,7 @@ def configure(url: str, home: Path) -> dict[str, object]:
         "OPTIONS": OPTIONS[engine] | dict(config.get("OPTIONS", {})),
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
-        # They do not survive a transaction pooler.
+        # Server-side cursors do not survive a transaction pooler.
         "DISABLE_SERVER_SIDE_CURSORS": True,
     }
 

@@ -9,7 +9,7 @@ from schedulers.stats import rollup, upcoming
 
 
 class Rollup(Loop):
-    """Keeps the tail of the stats short."""
+    """Adds finished runs to the stored sums, so that reading the stats has few runs left to add up."""
 
     interval = 15.0
 

@@ -59,7 +59,7 @@ class RetryPolicy:
 
 @dataclass(frozen=True)
 class FlowOptions:
-    """They decide when a run may start. A run is given them as it is made, and `control.reroute` follows an edit."""
+    """They decide when a run may start. A run is given them as it is made, and `rerouting.reroute` follows an edit."""
 
     queue: str = "default"
     priority: int = 0

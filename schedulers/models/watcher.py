@@ -8,7 +8,7 @@ DAY = 86400
 
 
 class Watcher(models.Model):
-    """A place that is polled for files. Save it with `operations.watchers.save`."""
+    """A place that is polled for files. Save it with `watchers.editing.save`."""
 
     class Kind(models.TextChoices):
         FILE = "file", "Files"

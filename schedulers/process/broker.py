@@ -46,7 +46,7 @@ class Link:
             raise
 
     def drop(self) -> None:
-        """Without a goodbye, which a frozen broker would never answer."""
+        """Skips the closing handshake, which a frozen broker would never answer."""
         connection, self._connection = self._connection, None
         if connection is not None:
             with suppress(Exception):

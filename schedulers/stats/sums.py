@@ -109,7 +109,7 @@ def by_scope(executions: QuerySet[SchedulerExecution], scopes: Sequence[str]) ->
         Scope.LATENESS.value: _bucket(lateness, 10**3),
     }
     timed = "state IN ('succeeded', 'failed') AND started_us IS NOT NULL"
-    # A backfill is in no hurry.
+    # Backfills wait in line by design, so they do not count towards lateness.
     waited = f"{timed} AND cause <> 'backfill'"
     columns = {
         **{state: ("1", f"state = '{state}'") for state in ("succeeded", "failed", "cancelled")},

@@ -98,7 +98,7 @@ def to_hold(listener: Listener, trigger: Trigger, item: TriggerInput) -> list[He
 
 
 def _met_until(trigger_ids: list[int]) -> dict[int, datetime]:
-    """Two looks into an index for each, however many inputs it holds."""
+    """Until when each condition is met. Each costs two index lookups, however many inputs it holds."""
     held = HeldCause.objects.filter(trigger=OuterRef("pk"), used=False)
     last = held.filter(expires_at__isnull=False).order_by("-expires_at").values("expires_at")[:1]
     rows = Trigger.objects.filter(pk__in=trigger_ids).values_list(

@@ -62,7 +62,7 @@ def of_slot(scheduler: Scheduler, slot: datetime, now: datetime) -> list[Finding
     own = min(keyed, key=lambda run: run.pk, default=None)
     if own and own.attempt:
         return [runs.of(own, scheduler, now)]
-    # A backfill has a key of its own, and comes first since it is the later word.
+    # A backfill has a key of its own. It comes first, since it is newer than the slot's own record.
     found = _recorded(scheduler, slot, slot, now)
     if own:
         return found or [runs.of(own, scheduler, now)]

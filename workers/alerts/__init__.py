@@ -1,6 +1,6 @@
 """Alerts: noticing trouble, and telling people once.
 
-    failures, conditions, deadlines, lookout ─▶ incidents ─▶ audience ─▶ Alert rows ─▶ sending
+    failures, conditions, deadlines, beat_monitor ─▶ incidents ─▶ audience ─▶ Alert rows ─▶ sending
 
-The leading beat does all of it. Every role keeps a lookout, which takes over while no beat ticks.
+The leading beat does all of it. Every role has a `BeatMonitor`, which takes over while no beat ticks.
 """

@@ -12,7 +12,7 @@ from workers.models import AlertRule, Incident
 
 
 class BeatMonitor(Loop):
-    """While no beat ticks it says so, and does the leader's work on alerts."""
+    """Raises an alert when no beat ticks, and does the leader's work on alerts until one does."""
 
     def __init__(self) -> None:
         self.interval = min(5.0, vitals.SILENT_AFTER() / 4)
@@ -23,7 +23,7 @@ class BeatMonitor(Loop):
 
     def tick(self, now: datetime) -> None:
         ticked, patience = vitals.last_tick(), vitals.SILENT_AFTER()
-        # After this process's start, an outage or a sleep, beat has had no better chance to be heard.
+        # After this process's start, an outage or a sleep, beat may have been cut off too, so count from now.
         fresh = self._looked is None or (now - self._looked).total_seconds() > patience / 2
         self._trusted_until = now if fresh else max(filter(None, [self._trusted_until, ticked]))
         if (now - self._trusted_until).total_seconds() > patience:

@@ -53,7 +53,7 @@ def _judge(rule: AlertRule, now: datetime) -> None:
 
 
 def _without_success(rule: AlertRule, start: datetime, deadline: datetime) -> set[int]:
-    """A run belongs to the period for which it was scheduled, so yesterday's latecomer does not excuse today."""
+    """A run belongs to the period for which it was scheduled, so a late run of yesterday's does not count today."""
     active = Scheduler.objects.filter(
         Q(paused_until__isnull=True) | Q(paused_until__lte=start),
         Q(start_at__isnull=True) | Q(start_at__lte=deadline),
@@ -72,7 +72,7 @@ def _without_success(rule: AlertRule, start: datetime, deadline: datetime) -> se
     owners = period.values_list("scheduler_id", flat=True).distinct()
     expected = set(owners.exclude(NOT_EXPECTED))
     if not rule.scheduler_id:
-        # A rule for all asks nothing of a scheduler that was not due.
+        # A rule for all schedulers passes over those that had no slot in the period.
         expected.update(active.filter(next_run_at__lte=deadline).values_list("pk", flat=True))
     elif not owners.filter(skip_kind=Skip.CLOSED).exists():
         expected.add(rule.scheduler_id)

@@ -70,7 +70,7 @@ def close_recovered(now: datetime) -> None:
     unclosed = incidents.unclosed(Kind.FAILING, Kind.NO_SUCCESS).annotate(exists=exists)
     rows = list(unclosed.only("scheduler_id", "execution_id", "last_at"))
     latest = last_successes({incident.scheduler_id for incident in rows if incident.scheduler_id})
-    # A failure that is not folded yet may have come before the success, and belong to the incident.
+    # A failure that no incident counts yet may have come before the success, so its scheduler waits a round.
     for owner in Failure.objects.values_list("scheduler_id", flat=True).distinct() if latest else ():
         latest.pop(owner or 0, None)
     recovered = [i.pk for i in rows if (success := latest.get(i.scheduler_id or 0)) and success.ends(i)]

@@ -24,7 +24,7 @@ class Heartbeat(Loop):
     def tick(self, now: datetime) -> float | None:
         from urllib.request import urlopen
 
-        # This thread may well outlive the one that fires.
+        # The firing thread can hang while this one goes on, so ping only if beat has really ticked.
         if not vitals.beat_is_ticking():
             return min(self.interval, 5.0)
         try:

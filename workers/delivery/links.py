@@ -16,7 +16,7 @@ SALT = "onbeat download"
 
 
 class Expired(NotFound):
-    """The link was good once."""
+    """The link is genuine, but has expired."""
 
 
 def to_page(name: str, *args: object) -> str:

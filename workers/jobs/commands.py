@@ -78,7 +78,7 @@ def _start(worker: Worker, command: list[str], variables: dict[str, str]) -> sub
 
 
 def _hint(error: OSError, program: str, cwd: str, path: str | None) -> str:
-    """The system blames the script for what is wrong with its first line."""
+    """The system's error names the script even when the fault is in its #! line."""
     found = shutil.which(os.path.join(cwd, program) if "/" in program else program, path=path)
     if found and error.errno == errno.ENOENT:
         return " The file is there, so its #! line names a missing program or has a Windows line ending."

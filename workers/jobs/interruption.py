@@ -17,7 +17,7 @@ def raising(error: type[BaseException], cancelled: Cancellation) -> Iterator[Non
             raise error
 
     if threading.current_thread() is not threading.main_thread():
-        # Only test mode runs a job there, and it sends no signals.
+        # Only test mode runs this outside the main thread, and it sends no signals.
         yield
         return
     before = signal.signal(signal.SIGTERM, interrupt)

@@ -46,7 +46,7 @@ async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellat
         else:
             call = _call(call)
         result = await call if inspect.isawaitable(call) else call
-        # A failure keeps its room, so that nothing more starts.
+        # A call that fails never releases the semaphore, so no further call starts in its place.
         room.release()
         return result
 

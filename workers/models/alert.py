@@ -140,7 +140,7 @@ class Alert(Addressed):
 
 
 class Failure(models.Model):
-    """A dead letter that no incident counts yet. A finish only adds a row here, so finishes wait for no lock."""
+    """A dead letter that no incident counts yet. Adding one needs no lock on the incidents."""
 
     scheduler_id = models.BigIntegerField(null=True)
     execution_id = models.BigIntegerField()

@@ -59,7 +59,7 @@ class ManagedService:
             self._ended(self.process, scheduler, now)
         if definition != self._definition:
             if self._definition is not None:
-                # A change may be the mend, so it waits for no delay.
+                # An edit may fix the crash, so restart at once instead of backing off.
                 service.crashes, service.restart_at = 0, None
             self._definition = definition
             if self.process:
@@ -74,7 +74,7 @@ class ManagedService:
             self._start(scheduler, now)
 
     def store(self, *, release: bool = False) -> bool:
-        """Whether the service was still held. Safe to repeat."""
+        """Write the service's state. Returns whether this supervisor still held it. Safe to repeat."""
         state = {field: getattr(self.service, field) for field in WRITTEN} | ({"lease_id": None} if release else {})
         if state == self._stored and not self.log.buffer:
             return True
@@ -147,6 +147,6 @@ class ManagedService:
 
 
 def _definition_of(scheduler: Scheduler) -> str:
-    """All that a copy is started from. As text, because the order of params matters."""
+    """All that the service's process is started from. As text, because the order of params matters."""
     assert scheduler.worker
     return repr((definitions.values_of(scheduler.worker) | {"name": ""}, scheduler.params, scheduler.steps))

@@ -14,7 +14,7 @@ CHECK_SECONDS = 0.25
 
 
 class ServiceProcess(threading.Thread):
-    """It is alive for as long as any of the service's processes may be."""
+    """This thread lives until all of the service's processes have ended."""
 
     def __init__(
         self, fork_server: ForkServer, target: Worker, claim: Claim, log: LogBuffer, leased: Callable[[], bool]

@@ -53,7 +53,7 @@ class Supervisor(Loop):
         return 0.25 if changing else None
 
     def _free(self, ids: list[int], rows: dict[int, Service], now: datetime) -> list[int]:
-        """Those that no other supervisor's lease holds."""
+        """The ids of the services that no other live supervisor holds."""
         leases = {lease for pk in ids if pk in rows and (lease := rows[pk].lease_id) and lease != self.lease.id}
         alive = Process.objects.in_bulk(leases) if leases else {}
         if any(recovery.has_lapsed(process, now) for process in alive.values()):
