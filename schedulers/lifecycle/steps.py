@@ -39,11 +39,11 @@ class Stored(NamedTuple):
     name: str
     kind: str
     state: str
-    reason: str
-    result: str | None
-    error: str | None
-    cleared: bool
-    wait: str | None
+    reason: str = ""
+    result: str | None = None
+    error: str | None = None
+    cleared: bool = False
+    wait: str | None = None
 
 
 def history(claim: Claim) -> list[Stored]:

@@ -85,7 +85,9 @@ def end_call(claim: Claim, wait: Wait, step_id: int) -> children.Ended | None:
     if child.state == "succeeded":
         now = clock.timestamp()
         try:
-            record(claim, Try(wait.number, wait.name, now, child.state, now, result=child.result))
+            record(
+                claim, Try(wait.number, wait.name, started=now, finished=now, state=child.state, result=child.result)
+            )
         except (fencing.RunLocked, fencing.ClaimLost):
             return None
     return child

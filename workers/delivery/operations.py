@@ -22,7 +22,7 @@ def files_for(user: permissions.User) -> QuerySet[ReportFile]:
     kept = ReportFile.objects.filter(build__content__isnull=False).select_related("build")
     if permissions.EDIT.held_by(user):
         return kept
-    addressed = Delivery.objects.filter(user=user.pk, dropped=False)
+    addressed = Delivery.objects.filter(user__isnull=False, user=user.pk, dropped=False)
     return kept.filter(build__execution__in=addressed.values("execution"))
 
 

@@ -133,7 +133,7 @@ def _after_short_wait(steps: Steps) -> Stored | None:
         return None
     steps.waits.remove(wait)
     steps.returned[wait.name] = child.result
-    return Stored(wait.number, wait.name, wait.kind, child.state, "", child.result, None, False, None)
+    return Stored(wait.number, wait.name, wait.kind, child.state, result=child.result)
 
 
 async def _let_other_branches_settle(steps: Steps) -> None:

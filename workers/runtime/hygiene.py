@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -41,7 +41,9 @@ class Settings(NamedTuple):
 
     folder: str
     umask: int
-    streams: tuple[Any, Any, Any]
+    stdin: TextIO
+    stdout: TextIO
+    stderr: TextIO
     logging_disabled: int
     socket_timeout: float | None
     locale_name: str
@@ -54,15 +56,23 @@ class Settings(NamedTuple):
             folder = os.getcwd()
         except OSError:
             folder = ""
-        streams = sys.stdin, sys.stdout, sys.stderr
-        disabled, timeout = logging.root.manager.disable, socket.getdefaulttimeout()
-        return cls(folder, umask, streams, disabled, timeout, locale.setlocale(locale.LC_ALL), sys.getrecursionlimit())
+        return cls(
+            folder=folder,
+            umask=umask,
+            stdin=sys.stdin,
+            stdout=sys.stdout,
+            stderr=sys.stderr,
+            logging_disabled=logging.root.manager.disable,
+            socket_timeout=socket.getdefaulttimeout(),
+            locale_name=locale.setlocale(locale.LC_ALL),
+            recursion_limit=sys.getrecursionlimit(),
+        )
 
     def restore(self) -> None:
         with suppress(OSError):
             os.chdir(self.folder)
         os.umask(self.umask)
-        sys.stdin, sys.stdout, sys.stderr = self.streams
+        sys.stdin, sys.stdout, sys.stderr = self.stdin, self.stdout, self.stderr
         logging.disable(self.logging_disabled)
         socket.setdefaulttimeout(self.socket_timeout)
         locale.setlocale(locale.LC_ALL, self.locale_name)
