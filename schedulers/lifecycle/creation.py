@@ -112,6 +112,18 @@ def create_and_read(runs: Sequence[NewRun], now: datetime) -> list[SchedulerExec
     return [made[run.key] for run in runs]
 
 
+def create_new(runs: Sequence[NewRun], now: datetime) -> list[SchedulerExecution]:
+    """As `create_and_read`, for keys that cannot have been there already. So only the ids need be read."""
+    rows = rows_for(runs, now)
+    bulk.insert_rows(SchedulerExecution, rows)
+    announce(runs, rows)
+    ids: dict[str, int] = {}
+    made = f"SELECT execution_key, id FROM {db.table(SchedulerExecution)} WHERE scheduler_id = %s AND execution_key IN"
+    for keys in db.batches((run.key for run in runs), bulk.MAX_PARAMETERS - 1):
+        ids.update(db.query(f"{made} ({', '.join(['%s'] * len(keys))})", [runs[0].scheduler.id, *keys]))
+    return [_as_instance(row, ids[row["execution_key"]]) for row in rows]
+
+
 def by_key(runs: Sequence[NewRun]) -> dict[str, SchedulerExecution]:
     stored = SchedulerExecution.objects.filter(scheduler_id=runs[0].scheduler.id) if runs else None
     keys = db.batches(run.key for run in runs)
@@ -129,6 +141,10 @@ def create_one(run: NewRun, now: datetime, only_if: Versions = ANY_VERSIONS) -> 
     if not (pk := INSERT_ONE.run({**row, **only_if._asdict()})):
         return None
     announce([run], [row])
+    return _as_instance(row, pk)
+
+
+def _as_instance(row: New, pk: int) -> SchedulerExecution:
     values = _defaults() | as_read(row) | {"id": pk}
     return SchedulerExecution.from_db(DEFAULT_DB_ALIAS, [], list(values.values()))
 
@@ -170,7 +186,7 @@ def rows_for(runs: Sequence[NewRun], now: datetime, free: Collection[int] = ()) 
     for run in runs:
         options, parent, due_at = lookup.of(run.scheduler), run.parent, run.due_at or run.scheduled_for
         row = routing(run.scheduler, options, run.cause, run.params, run.overrides)
-        if not run.skip and (problem := problem_with(options, row)):
+        if not run.skip and (problem := problem_with(options, row["key_value"])):
             run.skip = Skip(SkipKind.INVALID, problem)
         place = db.microseconds(due_at) if run.place is None else run.place
         if parent and parent.same_scheduler_id:
@@ -228,7 +244,7 @@ def routing(
     scheduler: SchedulerRow, options: FlowOptions, cause: str, params: str, overrides: Overrides | None
 ) -> Routing:
     overrides = overrides or {}
-    key_value = _key_value(json.loads(params).get(options.key)) if options.key else None
+    key_value = key_in(params, options)
     rate = rates.parse(options.rate) if options.rate else None
     return {
         "kind": "worker" if scheduler.worker_id else "report" if scheduler.report_id else "reminder",
@@ -245,14 +261,15 @@ def routing(
     }
 
 
-def problem_with(options: FlowOptions, routed: Routing) -> str:
-    """Why a run with these columns cannot be made, if so."""
-    if options.key and routed["key_value"] is None:
+def problem_with(options: FlowOptions, key_value: str | None) -> str:
+    """Why a run with this value for its key cannot be made, if so."""
+    if options.key and key_value is None:
         return f"Its runs are grouped by the param {options.key!r}, so each needs a value for that."
     return options.problem
 
 
-def _key_value(value: object) -> str | None:
+def key_in(params: str, options: FlowOptions) -> str | None:
+    value = json.loads(params).get(options.key) if options.key else None
     return value if value is None or isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 

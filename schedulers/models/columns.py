@@ -18,8 +18,11 @@ from schedulers.db.json_lookups import AsJSON, Key, SameText
 STRUCTURAL_LOOKUPS = {"has_key", "has_keys", "has_any_keys", "contains", "contained_by"}
 
 
+_encoder = DjangoJSONEncoder(allow_nan=False)
+
+
 def json_text(value: object) -> str:
-    return json.dumps(value, cls=DjangoJSONEncoder, allow_nan=False)
+    return _encoder.encode(value)
 
 
 def _refuse(constant: str) -> None:

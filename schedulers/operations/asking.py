@@ -70,11 +70,12 @@ def ask(
     if by is PYTHON and len(runs) == 1 and not (options.unique or options.debounce):
         return [creation.create_one(runs[0], now) or creation.by_key(runs)[runs[0].key]]
     with db.operation():
-        made = (
-            uniqueness.create(runs, options, now)
-            if options.unique or options.debounce
-            else creation.create_and_read(runs, now)
-        )
+        if options.unique or options.debounce:
+            made = uniqueness.create(runs, options, now)
+        elif any(run.key.startswith(uniqueness.IDEMPOTENT) for run in runs):
+            made = creation.create_and_read(runs, now)
+        else:
+            made = creation.create_new(runs, now)
         # A run that code asks for has its execution as its record. The log outlives history, so it gets no payload.
         if by is not PYTHON and made:
             named = {
@@ -110,10 +111,8 @@ def runnable(scheduler: Scheduler) -> FlowOptions:
     return options
 
 
-def check_key(scheduler: Scheduler, options: FlowOptions, text: str) -> None:
-    if options.key and (
-        problem := creation.problem_with(options, creation.routing(scheduler, options, "", text, None))
-    ):
+def check_key(options: FlowOptions, text: str) -> None:
+    if options.key and (problem := creation.problem_with(options, creation.key_in(text, options))):
         raise invalid("params", problem)
 
 
@@ -125,7 +124,7 @@ def _run(scheduler: Scheduler, options: FlowOptions, request: RunFields, merger:
     else:
         key = f"manual-{now:%Y%m%d%H%M%S}-{secrets.token_hex(8)}"
     text = merger.merged(request.params, at)
-    check_key(scheduler, options, text)
+    check_key(options, text)
     if problem := uniqueness.lacking(options, text):
         raise invalid("params", problem)
     overrides = cast(Overrides, {name: value for name in OVERRIDES if (value := getattr(request, name)) is not None})

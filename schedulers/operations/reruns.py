@@ -62,7 +62,7 @@ def _again(scheduler: Scheduler, first: SchedulerExecution, now: datetime) -> Ne
     merger = asking.Params(scheduler, {} if has_params else scheduler.params, literal=True, zone_name=first.timezone)
     with parsing.timing_errors():
         text = merger.merged(first.params, first.scheduled_for)
-    asking.check_key(scheduler, options, text)
+    asking.check_key(options, text)
     key, inputs = f"rerun-{first.pk}-{secrets.token_hex(8)}", json_text(first.inputs) if first.inputs else None
     route: Overrides = copy(first.overrides) if first.overrides else {}
     route.pop("expires", None)

@@ -76,7 +76,7 @@ class Family:
             try:
                 with parsing.timing_errors():
                     self.params.append(merger.merged(json.loads(payload), self.slot))
-                asking.check_key(self.scheduler, options, self.params[-1])
+                asking.check_key(options, self.params[-1])
             except ValidationError as error:
                 which = f"item {index}" if wait.kind == "map" else "the payload"
                 raise Conflict(f"{self.scheduler} refuses {which}. {error_message(error)}") from None

@@ -149,3 +149,13 @@ def test_putting_many_runs_off_takes_no_more_queries_than_a_few(make):
         return len(made)
 
     assert queries(2) == queries(20)
+
+
+def test_the_runs_that_a_request_returns_are_as_they_were_stored(sim, make):
+    def columns(run):
+        return {field.attname: getattr(run, field.attname) for field in SchedulerExecution._meta.concrete_fields}
+
+    scheduler, payloads = make(name="sync", key="tenant", expires=60), [{"tenant": "é"}, {"tenant": 2, "n": [1.5]}]
+    made = [*client.trigger_many(scheduler, payloads, priority=3), *(client.trigger("sync", own) for own in payloads)]
+    assert [run.params for run in made] == payloads * 2
+    assert list(map(columns, made)) == [columns(client.get_execution(run)) for run in made]
