@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from django.db.models import F, Value
+from django.db.models.functions import Concat
 from django.http import HttpRequest
 
-from schedulers.admin.listing import ListPages, Rows
+from schedulers.admin.listing import Rows
+from schedulers.admin.scanning import ScannedPages
+from schedulers.admin.sorting import Orders, alphabetical
 from schedulers.models import AuditEntry, Scheduler, SchedulerExecution
 from schedulers.operations import audit_names
 from schedulers.operations.validation import REFERENCES
@@ -19,12 +23,20 @@ KINDS = {field: str(model._meta.verbose_name) for field, model in REFERENCES.ite
 }
 
 
-class AuditPages(ListPages):
+class AuditPages(ScannedPages):
     row_page = ""
     list_template = "audit_list"
     lead = "Who changed or ran what, from every interface."
     scopes = ("subject",)
     search_help_text = "A name, or who did it"
+    orders: Orders = {
+        # A subject's name is looked up only for the rows that are shown.
+        "what": alphabetical(Concat("action", Value(" "), "subject_type")),
+        "who": alphabetical("actor"),
+        "when": F("at"),
+    }
+    indexed_orders = ("when",)
+    made_at = "at"
 
     def scope(self, rows: Rows, name: str, value: str) -> Rows:
         kind, _, key = value.rpartition(" ")

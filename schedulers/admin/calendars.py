@@ -4,12 +4,11 @@ from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.db.models.functions import Concat
 from django.http import HttpRequest
 
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
 from schedulers.admin.fields import Lines
-from schedulers.admin.sorting import Orders, alphabetical
+from schedulers.admin.sorting import Cell, Orders
 from schedulers.models import Calendar
 from schedulers.process import clock
 from schedulers.timing.days import WEEKDAYS
@@ -45,7 +44,7 @@ class CalendarPages(DefinitionPages[Calendar]):
     form = CalendarForm
     form_template = "calendar"
     list_display = ("name", "holidays", "own_dates")
-    orders: Orders = {"holidays": alphabetical(Concat("country", "subdivision", "market"))}
+    orders: Orders = {"own dates": Cell(lambda calendar: len(calendar.closed_dates) + len(calendar.open_dates))}
 
     def holidays(self, calendar: Calendar) -> str:
         return ", ".join(filter(None, [calendar.country, calendar.subdivision, calendar.market]))

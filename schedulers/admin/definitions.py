@@ -72,6 +72,7 @@ class DefinitionPages(SortedPages, Generic[M]):
     form_template = "definition"
     search_fields = ("name",)
     search_help_text = "Search by name"
+    is_short = True
 
     def __init__(self, model: type[models.Model], admin_site: admin.AdminSite) -> None:
         if self.list_display == ("__str__",):

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from schedulers import permissions
@@ -11,6 +12,8 @@ from schedulers.admin import markup
 from schedulers.admin.fields import JSONArea
 from schedulers.admin.listing import ListPages, Rows
 from schedulers.admin.pages import FORM, Route, actor, posted
+from schedulers.admin.scanning import ScannedPages
+from schedulers.admin.sorting import Orders
 from schedulers.models import Event
 from schedulers.text import wording
 from schedulers.triggers import events, receptions
@@ -22,13 +25,16 @@ class EventForm(forms.Form):
     payload = JSONArea(example='{"invoice": 42}')
 
 
-class EventPages(ListPages):
+class EventPages(ScannedPages):
     routes = (*ListPages.routes, Route("add/", "add", permissions.OPERATE, FORM))
     row_page = ""
     list_template = "event_list"
     lead = "Named events that were sent to start schedulers."
     list_display = ("name", "sent", "sent_by", "carries")
     search_help_text = "An event's exact name"
+    orders: Orders = {"sent": F("received_at")}
+    indexed_orders = ("sent",)
+    made_at = "received_at"
 
     def search(self, rows: Rows, text: str) -> Rows:
         return rows.filter(name=text)

@@ -4,16 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from django.db.models import Prefetch, Q
+from django.db.models import Case, F, Prefetch, Q, When
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from schedulers import conf, db, permissions, stats, why
 from schedulers.admin import bulk, logs, pipelines, timeline, tree
+from schedulers.admin.addresses import check_names, given_id, id_in_address, number
 from schedulers.admin.corrections import ParamsForm
 from schedulers.admin.fields import refusals
 from schedulers.admin.history import SearchForm
-from schedulers.admin.listing import Action, Listed, ListPages, Rows, id_in_address, number
+from schedulers.admin.listing import Action, Listed, ListPages, Rows
 from schedulers.admin.pages import FORM, WRITE, Route, Trail, actor, posted, refreshing
+from schedulers.admin.sorting import Orders, Sort, SortedPages, scheduler_label
 from schedulers.errors import Conflict
 from schedulers.models import TARGETS, Scheduler, SchedulerExecution, Target
 from schedulers.models.execution import DEAD_LETTER
@@ -52,7 +54,7 @@ def history_of(executions: Rows, scheduler_id: int | None) -> Rows:
     return executions & selection.newest(selection.executions(selection.ExecutionFilter(scheduler_id=scheduler_id)))
 
 
-class ExecutionPages(ListPages, pipelines.PipelinePages):
+class ExecutionPages(SortedPages, pipelines.PipelinePages):
     routes: tuple[Route, ...] = (
         *ListPages.routes,
         *pipelines.PipelinePages.routes,
@@ -71,6 +73,15 @@ class ExecutionPages(ListPages, pipelines.PipelinePages):
     detail_template = "execution"
     search_help_text = "An execution's id, or a scheduler's exact name"
     scopes = ("scheduler_id", "parent_step_id", "like")
+    orders: Orders = {
+        # Every scheduler has a queue. A deleted one's name is only in the audit log, so its runs come last.
+        "scheduler": Case(When(scheduler__queue__isnull=False, then=scheduler_label("scheduler__"))),
+        "state": F("state"),
+        "due": F("scheduled_for"),
+        "duration": db.Microseconds("finished_at") - db.Microseconds("started_at"),
+    }
+    indexed_orders = ("due",)
+    newest_first = True
     bulk = (
         Action("retry", "Retry", changes=RETRIABLE),
         Action("correct", "Retry with corrected params", permissions.EDIT, RETRIABLE, asks=True),
@@ -94,10 +105,10 @@ class ExecutionPages(ListPages, pipelines.PipelinePages):
         return rows if deleted.by_name(text) else rows.none()
 
     def reads(self, name: str) -> bool:
-        return SearchForm.reads(name)
+        return super().reads(name) or SearchForm.reads(name)
 
-    def page(self, request: HttpRequest, rows: Rows) -> Listed:
-        listed = (form := SearchForm(request.GET)).page(rows)
+    def ordered(self, request: HttpRequest, rows: Rows, sort: Sort | None) -> Listed:
+        listed = (form := SearchForm(request.GET)).page(rows, sort)
         listed.form = form
         return listed
 
@@ -156,6 +167,7 @@ class ExecutionPages(ListPages, pipelines.PipelinePages):
         return response
 
     def dead_letters_page(self, request: HttpRequest) -> HttpResponse:
+        check_names(request.GET, [])
         causes = stats.dead_letter_causes(CAUSES_SHOWN)
         names = Scheduler.objects.only("name", "description").in_bulk([cause.scheduler_id or 0 for cause in causes])
         gone = deleted.stand_ins({cause.scheduler_id for cause in causes if cause.scheduler_id} - names.keys())
@@ -211,13 +223,15 @@ class ExecutionPages(ListPages, pipelines.PipelinePages):
         return {}
 
     def log_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        check_names(request.GET, ["step", "after"])
         # The execution was read first, so if it had ended, all of its log is here.
         step = request.GET.get("step", "").replace("\0", "") or None
-        piece = logs.tail(execution, number(request.GET.get("after")) or 0, step)
+        piece = logs.tail(execution, given_id(request.GET, "after") or 0, step)
         gap = "\n--- output left out; see the whole log ---\n" if piece.cut else ""
         return JsonResponse({"text": gap + piece.text, "after": piece.after, "more": not execution.finished})
 
     def whole_log_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:
+        check_names(request.GET, ["step"])
         step = request.GET.get("step")
         return logs.plain("".join(text for chunk, text in history.log_pieces(execution) if step in (None, chunk.step)))
 

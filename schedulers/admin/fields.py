@@ -14,6 +14,7 @@ from django.forms.renderers import BaseRenderer
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from schedulers.admin.addresses import BadAddress
 from schedulers.errors import Conflict, error_message
 from schedulers.text import json_input, wording
 
@@ -27,6 +28,8 @@ def refusals(form: forms.BaseForm, places: Mapping[str, str] | None = None) -> I
     """Show an operation's refusal on the form, beside the field at fault. `places` gives the form's own names."""
     try:
         yield
+    except BadAddress:
+        raise
     except (Conflict, PermissionDenied) as error:
         form.add_error(None, str(error))
     except ValidationError as error:

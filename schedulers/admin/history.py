@@ -6,12 +6,17 @@ from datetime import datetime
 from django import forms
 from django.http import QueryDict
 
+from schedulers.admin import sorting
+from schedulers.admin.addresses import BadAddress, number
 from schedulers.admin.fields import refusals
-from schedulers.admin.listing import PAGE_SIZE, Listed, Page, Rows, number
+from schedulers.admin.listing import PAGE_SIZE, Listed, Page, Rows
+from schedulers.admin.scanning import ScannedPage
+from schedulers.admin.sorting import Sort
 from schedulers.errors import Conflict, invalid
 from schedulers.models import SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
 from schedulers.operations import deleted, search, selection
+from schedulers.operations.search import Position, Window
 from schedulers.text import parsing, wording
 
 STATES = {
@@ -36,6 +41,15 @@ class Results(Listed):
     older: str | None = None
     searched_back_to: datetime | None = None
     is_search: bool = True
+
+
+@dataclass
+class ResultsBySlot(Results):
+    """It is paged as other sorted lists are."""
+
+    newer: str = ""
+    ascending: bool = False
+    paging = sorting.PAGING
 
 
 class SearchForm(forms.Form):
@@ -67,7 +81,7 @@ class SearchForm(forms.Form):
 
     @classmethod
     def reads(cls, name: str) -> bool:
-        return name in (*cls.base_fields, "before") or name.startswith(selection.PARAM)
+        return name in cls.base_fields or name.startswith(selection.PARAM)
 
     @property
     def more_filters(self) -> list[forms.BoundField]:
@@ -77,22 +91,43 @@ class SearchForm(forms.Form):
     def is_open(self) -> bool:
         return any(box.value() for box in self.more_filters)
 
-    def page(self, rows: Rows) -> Page | Results:
+    def page(self, rows: Rows, sort: Sort | None) -> Listed:
         """It is empty if the form has errors."""
         if not self.is_valid():
             return Results([])
         with refusals(self, {"parent_id": "parent_id"}):
-            wanted, rows = self._wanted(), self._within(rows)
-            if not self.is_open and "," not in (wanted.state or ""):
+            rows = self._within(rows)
+            if sort:
+                return self._by_slot(rows, sort) if sort.is_indexed else self._scanned(rows, sort)
+            if not self.is_open and "," not in self.cleaned_data["state"]:
                 # One index answers this, in either direction.
-                return Page(rows & selection.executions(wanted), self.query)
+                return Page(rows & selection.executions(self._wanted()), self.query)
             if self.query.get("after"):
                 raise invalid("after", "A search goes only towards older runs.")
-            found = search.find(wanted, PAGE_SIZE, rows)
-            for run in found.rows:
-                vars(run)["log_lines"] = found.lines.get(run.pk)
-            return Results(found.rows, found.cursor, found.searched_back_to)
+            found = search.find(self._wanted(self.query.get("before")), PAGE_SIZE, rows)
+            return Results(_with_lines(found.rows, found), found.cursor, found.searched_back_to)
         return Results([])
+
+    def _by_slot(self, rows: Rows, sort: Sort) -> ResultsBySlot:
+        if self.query.get("before"):
+            raise BadAddress("before cannot be used with this order.")
+        wanted = self._wanted(sort.after, search.LatestFirst if sort.descending else search.EarliestFirst)
+        found = search.find(wanted, sorting.PAGE_SIZE, rows)
+        runs = _with_lines(found.rows, found)
+        return ResultsBySlot(runs, found.cursor, found.searched_back_to, newer=sort.after, ascending=wanted.ascending)
+
+    def _scanned(self, rows: Rows, sort: Sort) -> ScannedPage:
+        wanted = self._wanted(self.query.get("before"))
+        start = Position.parse(wanted.cursor) if wanted.cursor else None
+        if not wanted.log:
+            return ScannedPage(rows, sort, search.windows(wanted, rows), start, search.time_at)
+        # Logs are slow to read, so what is sorted is one page of the search.
+        found = search.find(wanted, sorting.PAGE_SIZE, rows)
+        end = Position.parse(found.cursor) if found.cursor else None
+        window = Window([rows.filter(pk__in=[run.pk for run in found.rows])], end)
+        page = ScannedPage(rows, sort, [window], start, search.time_at)
+        _with_lines(page.rows, found)
+        return page
 
     def matching(self, rows: Rows, *, selected: bool) -> Rows:
         """What a bulk action may touch: the rows on every page, from which some may then be `selected`."""
@@ -103,7 +138,7 @@ class SearchForm(forms.Form):
             raise Conflict("After a search of logs, select the runs one by one.")
         return self._within(rows) & selection.executions(wanted)
 
-    def _wanted(self) -> search.Query:
+    def _wanted(self, cursor: str | None = None, order: type[search.Query] = search.Query) -> search.Query:
         values = {name: value for name, value in self.cleaned_data.items() if value}
         if pair := values.pop("param", None):
             name, value = selection.param_filter(pair)
@@ -111,9 +146,15 @@ class SearchForm(forms.Form):
         if values.get("state") == "dead":
             values["state"] = "failed"
         values["scheduler_id"] = self.scheduler and self.scheduler.pk
-        return parsing.parse(search.Query, values | {"cursor": self.query.get("before") or None})
+        return parsing.parse(order, values | {"cursor": cursor or None})
 
     def _within(self, rows: Rows) -> Rows:
         if self.named and self.scheduler and self.named.pk != self.scheduler.pk:
             return rows.none()
         return rows.filter(DEAD_LETTER) if self.cleaned_data["state"] == "dead" else rows
+
+
+def _with_lines(runs: list[SchedulerExecution], found: search.Found) -> list[SchedulerExecution]:
+    for run in runs:
+        vars(run)["log_lines"] = found.lines.get(run.pk)
+    return runs

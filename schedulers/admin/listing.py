@@ -13,7 +13,8 @@ from django.utils.text import Truncator, capfirst
 
 from schedulers import db, permissions
 from schedulers.admin import bulk
-from schedulers.admin.pages import FORM, BadAddress, Pages, Route
+from schedulers.admin.addresses import BadAddress, check_names, given_id, id_in_address, number
+from schedulers.admin.pages import FORM, Pages, Route
 from schedulers.db import paging
 from schedulers.errors import Conflict
 
@@ -23,17 +24,6 @@ CELL_LENGTH = 120
 EVERY_ROW = Q()
 
 Rows = QuerySet[Any]
-
-
-def number(text: str | None) -> int | None:
-    """An id from a URL or a form, if it is one that a database can hold."""
-    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else None
-
-
-def id_in_address(name: str, text: str) -> int:
-    if (key := number(text)) is None:
-        raise BadAddress(f"{name} must be an id.")
-    return key
 
 
 def searched(rows: Rows, fields: Sequence[str], text: str, *, by_id: bool = True) -> Rows:
@@ -52,6 +42,8 @@ class Filter:
     label: str
     #: By the value in the URL: its label, and what gives its condition.
     choices: Mapping[str, tuple[str, Callable[[], Q]]]
+    #: What applies when nothing is chosen.
+    blank: str = "any"
 
     @classmethod
     def of(cls, field: str, label: str, values: list[str]) -> "Filter":
@@ -85,7 +77,7 @@ class Page(Listed):
     """The newest rows before the id `before`, or the oldest after the id `after`; newest first either way."""
 
     def __init__(self, rows: Rows, query: QueryDict, size: int = PAGE_SIZE) -> None:
-        before, after = number(query.get("before")), number(query.get("after"))
+        before, after = given_id(query, "before"), given_id(query, "after")
         if after is None:
             page = paging.by_id(rows, size, before)
             self.rows, newer, older = page.rows, before is not None, page.last is not None
@@ -140,16 +132,12 @@ class ListPages(Pages):
         )
 
     def check_address(self, query: QueryDict, asked: dict[str, str]) -> None:
-        """Refuse a filter that would be ignored, since the list and its bulk actions would take in other rows."""
         choices = {chooser.name: chooser.choices for chooser in self.filters}
         known = [*choices, *self.scopes, *(["q"] if self.search_help_text else [])]
+        check_names(query, [*known, "before", "after", *filter(self.reads, asked)])
         for name, value in asked.items():
-            if len(query.getlist(name)) > 1:
-                raise BadAddress(f"{name[:50]} may be given only once.")
             if self.reads(name):
                 continue
-            if name not in (*known, "before", "after"):
-                raise BadAddress(f"This list has no filter named {name[:50]!r}.")
             if value and (name in ("before", "after") or name.endswith("_id")):
                 id_in_address(name, value)
             if value and name in choices and value not in choices[name]:

@@ -23,6 +23,7 @@ from django.utils.text import capfirst
 
 from schedulers import permissions
 from schedulers.admin import submissions
+from schedulers.admin.addresses import BadAddress
 from schedulers.admin.fields import connect_pickers, refusals
 from schedulers.errors import Conflict, NotFound, error_message
 from schedulers.models import AuditEntry, Scheduler
@@ -44,10 +45,6 @@ class Route:
     #: A right, or an action on the model's rows.
     needs: permissions.Right | permissions.Action = "view"
     methods: tuple[str, ...] = READ
-
-
-class BadAddress(Conflict):
-    """The query in a page's address cannot be honoured."""
 
 
 def actor(request: HttpRequest) -> Actor:
@@ -82,7 +79,8 @@ class Pages(admin.ModelAdmin):
             return self._refusal(request, 403, "Not allowed", error)
         except (Conflict, ObjectDoesNotExist, ValidationError) as error:
             if isinstance(error, BadAddress):
-                return self._refusal(request, 400, "This address cannot be used", error, instead=request.path)
+                instead = {"instead": request.path, "whole": "list" if route.name == "changelist" else "page"}
+                return self._refusal(request, 400, "This address cannot be used", error, **instead)
             if request.method in READ:
                 return self._refusal(request, 404, "Not found", error)
             self.message_user(request, error_message(error), messages.ERROR)

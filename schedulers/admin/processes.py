@@ -6,6 +6,7 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions, stats, why
+from schedulers.admin.addresses import check_names
 from schedulers.admin.pages import WRITE, Pages, Route, actor
 from schedulers.models import Leader, Scheduler, SchedulerExecution
 from schedulers.models.execution import UNFINISHED
@@ -24,6 +25,7 @@ class ProcessPages(Pages):
     )
 
     def changelist_page(self, request: HttpRequest) -> HttpResponse:
+        check_names(request.GET, [])
         running = SchedulerExecution.objects.filter(phase="running")
         busy = dict(running.values_list("lease_id").annotate(count=Count("*")))
         known = sorted(stats.queues(), key=lambda queue: (not queue.unserved, not queue.paused, -queue.waiting))

@@ -1,12 +1,12 @@
 """API tokens."""
 
+from operator import attrgetter
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import get_user_model
-from django.db.models import F, Q, TextField
-from django.db.models.functions import Cast
+from django.db.models import F, Q
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions
@@ -14,7 +14,7 @@ from schedulers.admin import markup, submissions
 from schedulers.admin.fields import pick
 from schedulers.admin.listing import Action, Rows
 from schedulers.admin.pages import FORM, Route, actor, posted
-from schedulers.admin.sorting import Orders, SortedPages, alphabetical
+from schedulers.admin.sorting import Cell, Orders, SortedPages
 from schedulers.models import ApiToken
 from schedulers.operations import tokens
 from schedulers.text import wording
@@ -43,12 +43,11 @@ class TokenPages(SortedPages):
     lead = "Keys to the HTTP API. Only a digest of each is stored."
     list_display = ("token", "user", "state", "expires", "last_used")
     orders: Orders = {
-        "token": alphabetical("name"),
-        # A host project's users may be named by a number.
-        "user": alphabetical(Cast(f"user__{get_user_model().USERNAME_FIELD}", TextField())),
+        "user": Cell(attrgetter("user")),
         "expires": F("expires_at"),
         "last used": F("last_used_at"),
     }
+    is_short = True
     bulk = (Action("revoke", "Revoke", permissions.VIEW, Q(revoked_at=None)),)
     search_fields = ("name",)
     search_help_text = "Search by name"

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from django.db.models import F, Q, Value
-from django.db.models.functions import Coalesce, Concat
+from django.db.models import F, Q
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions
 from schedulers.admin import markup
+from schedulers.admin.addresses import check_names, number
 from schedulers.admin.definitions import DefinitionPages
-from schedulers.admin.listing import Action, Rows, number
+from schedulers.admin.listing import Action, Rows
 from schedulers.admin.pages import WRITE, Route, actor
 from schedulers.admin.scheduler import summary
-from schedulers.admin.sorting import Orders, alphabetical
+from schedulers.admin.sorting import Orders
 from schedulers.models import WatchedFile, Watcher
 from schedulers.text import wording
 from schedulers.triggers import receptions
@@ -44,7 +44,6 @@ class WatcherPages(DefinitionPages[Watcher]):
     )
     list_display = ("name", "state", "watches", "last_poll", "last_fired")
     orders: Orders = {
-        "watches": Coalesce(alphabetical("error"), alphabetical(Concat("location", Value("/"), "pattern"))),
         "last poll": F("polled_at"),
         "last fired": F("fired_at"),
     }
@@ -64,6 +63,11 @@ class WatcherPages(DefinitionPages[Watcher]):
 
     def last_fired(self, watcher: Watcher) -> str:
         return markup.ago(watcher.fired_at)
+
+    def change_page(self, request: HttpRequest, row: Watcher) -> HttpResponse:
+        # Django's own links to a related row add the names that begin with an underscore.
+        check_names(request.GET, ["file", "_popup", "_to_field"])
+        return super().change_page(request, row)
 
     def about(self, request: HttpRequest, row: Watcher) -> dict[str, Any]:
         named = row.files.filter(name__icontains=request.GET.get("file", "").replace("\0", "").strip()).order_by("-pk")

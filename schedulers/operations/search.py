@@ -1,16 +1,16 @@
 """Searching the history a window at a time, so that a filter with no index can stop early and go on later."""
 
 import heapq
+import math
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import repeat
-from operator import attrgetter
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Model, Q, QuerySet
 from pydantic import AfterValidator, Field
 
 from schedulers import conf, db
@@ -37,13 +37,27 @@ def _well_formed(cursor: str) -> str:
 
 
 class Query(ExecutionFilter):
+    ascending: ClassVar[bool] = False
+
     cursor: Annotated[str, AfterValidator(_well_formed)] | None = Field(
         default=None, description="Follow `next` rather than setting this."
     )
 
 
+class LatestFirst(Query):
+    """By slot, even with no period."""
+
+    @property
+    def by_slot(self) -> bool:
+        return True
+
+
+class EarliestFirst(LatestFirst):
+    ascending: ClassVar[bool] = True
+
+
 class Position(NamedTuple):
-    """A place in the order of a search. Only a search with `since` or `until` goes by slot."""
+    """A place in the order of a search, which goes by slot or by id."""
 
     slot: datetime | None
     #: With a slot, 0 stands past every run of that slot.
@@ -52,17 +66,23 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.id}-{db.microseconds(self.slot)}" if self.slot else str(self.id)
 
-    @property
-    def older(self) -> Q:
-        if self.slot is None:
-            return Q(pk__lt=self.id)
-        earlier = Q(scheduled_for__lt=self.slot)
-        return Q(scheduled_for__lte=self.slot) & (earlier | Q(pk__lt=self.id)) if self.id else earlier
+    @classmethod
+    def parse(cls, cursor: str) -> "Position":
+        id, _, slot = cursor.partition("-")
+        return cls(EPOCH + timedelta(microseconds=int(slot)) if slot else None, int(id))
 
-    @property
-    def onwards(self) -> Q:
-        """The runs from the end of a window on."""
-        return Q(scheduled_for__gte=self.slot) if self.slot else Q(pk__gte=self.id)
+    def beyond(self, ascending: bool = False) -> Q:
+        """The rows that a search has yet to reach."""
+        past = "gt" if ascending else "lt"
+        by_id, by_slot = Q((f"pk__{past}", self.id)), Q((f"scheduled_for__{past}", self.slot))
+        if self.slot is None:
+            return by_id
+        return Q((f"scheduled_for__{past}e", self.slot)) & (by_slot | by_id) if self.id else by_slot
+
+    def reached(self, ascending: bool = False) -> Q:
+        """The rows up to the end of a window."""
+        within = "lte" if ascending else "gte"
+        return Q((f"scheduled_for__{within}", self.slot)) if self.slot else Q((f"pk__{within}", self.id))
 
 
 @dataclass
@@ -72,7 +92,7 @@ class Found:
     lines: dict[int, list[str]] = field(default_factory=dict)
     #: Where to go on, unless the search reached the end.
     cursor: str | None = None
-    #: How far back it looked, if its time ran out before the page was full.
+    #: How far it looked, if its time ran out before the page was full.
     searched_back_to: datetime | None = None
 
     def as_records(self) -> list[records.Record]:
@@ -95,8 +115,15 @@ class Source(NamedTuple):
     entries: Executions | None = None
 
 
+class Window(NamedTuple):
+    #: The rows in it that match, as a query for each index.
+    parts: list[QuerySet[Any]]
+    #: None for the last window.
+    end: Position | None
+
+
 def find(wanted: Query, size: int, within: Executions | None = None, seconds: float | None = None) -> Found:
-    """One page, newest first: by slot if a time is given, and otherwise by id."""
+    """One page. For a plain `Query` it is newest first: by slot if a time is given, and otherwise by id."""
     found, deadline = Found(), time.monotonic() + (SEARCH_SECONDS() if seconds is None else seconds)
     within = SchedulerExecution.objects.all() if within is None else within
     sources = _by_slot(wanted, within) if wanted.by_slot else _by_id(wanted, within)
@@ -104,7 +131,12 @@ def find(wanted: Query, size: int, within: Executions | None = None, seconds: fl
     start, batch = _start(wanted, period), LOGS_AT_ONCE if wanted.log else size + 1
     walks = [_walk(source, wanted, period, start, batch) for source in sources]
     last = None
-    for position, run, lines in heapq.merge(*walks, key=attrgetter("position"), reverse=True):
+
+    def place(step: Step) -> tuple[datetime, float]:
+        # A slot that plain SQL has made unreadable is None.
+        return step.position.slot or EPOCH, step.position.id or (math.inf if wanted.ascending else 0)
+
+    for position, run, lines in heapq.merge(*walks, key=place, reverse=not wanted.ascending):
         # A run whose state changes between two queries may come from two sources.
         if run and run not in found.rows[-1:] and (lines or not wanted.log):
             if len(found.rows) == size:
@@ -116,16 +148,32 @@ def find(wanted: Query, size: int, within: Executions | None = None, seconds: fl
         # The runs that a query has already returned cost nothing more, unless their logs have to be read.
         if (wanted.log or not run) and time.monotonic() >= deadline:
             found.cursor = str(position)
-            found.searched_back_to = _time_at(position) if len(found.rows) < size else None
+            found.searched_back_to = time_at(position) if len(found.rows) < size else None
             break
     return found
 
 
-def _by_id(wanted: ExecutionFilter, within: Executions) -> list[Source]:
+def windows(wanted: Query, within: Executions) -> Iterator[Window]:
+    """The matching runs, from the newest back, for a caller that must read them all. `log` is not applied."""
+    sources = _by_slot(wanted, within) if wanted.by_slot else _by_id(wanted, within, read_all=True)
+    period = selection.period(wanted)
+    start = _start(wanted, period)
+    while True:
+        older = start.beyond() if start else period.upper
+        indexes = [source.entries.filter(older, period.lower) for source in sources if source.entries is not None]
+        start = max(filter(None, (window_end(entries, wanted.by_slot) for entries in indexes)), default=None)
+        yield Window(
+            [source.rows.filter(older, start.reached() if start else period.lower) for source in sources], start
+        )
+        if start is None:
+            return
+
+
+def _by_id(wanted: ExecutionFilter, within: Executions, read_all: bool = False) -> list[Source]:
     others, sources = selection.unindexed(wanted), []
     for state, rows in selection.indexed(wanted).items():
         # The index of unfinished runs is not in the order of ids, so each window would read all of it.
-        needs_windows = others and state not in selection.PHASES
+        needs_windows = (others or read_all) and state not in selection.PHASES
         sources.append(Source(within.filter(others) & rows, within & rows if needs_windows else None))
     return sources
 
@@ -136,7 +184,9 @@ def _by_slot(wanted: ExecutionFilter, within: Executions) -> list[Source]:
     sources = []
     many: list[str] = []
     for state, rows in selection.indexed(wanted).items():
-        if state in selection.PHASES or not rows.order_by().values("pk")[WINDOW : WINDOW + 1]:
+        # With no period, `within` may be all that narrows the search, as it does to one run or one step's children.
+        counted = rows if wanted.since or wanted.until else within & rows
+        if state in selection.PHASES or not counted.order_by().values("pk")[WINDOW : WINDOW + 1]:
             sources.append(Source(matching & rows))
         else:
             many += [state] if state else selection.STATES
@@ -150,17 +200,18 @@ def _by_slot(wanted: ExecutionFilter, within: Executions) -> list[Source]:
     return sources
 
 
-def _walk(
-    source: Source, wanted: ExecutionFilter, period: Period, start: Position | None, batch: int
-) -> Iterator[Step]:
-    rows = source.rows.order_by("-scheduled_for") if wanted.by_slot else source.rows
+def _walk(source: Source, wanted: Query, period: Period, start: Position | None, batch: int) -> Iterator[Step]:
+    rows = selection.newest(source.rows.order_by("-scheduled_for") if wanted.by_slot else source.rows)
+    near, far = period.upper, period.lower
+    if ascending := wanted.ascending:
+        rows, near, far = rows.reverse(), far, near
     while True:
         # A window's bounds replace the period's, since of two on one side SQLite may seek by the wider.
-        older = start.older if start else period.upper
+        left = start.beyond(ascending) if start else near
         end = (
-            None if source.entries is None else _window_end(source.entries.filter(older, period.lower), wanted.by_slot)
+            None if source.entries is None else window_end(source.entries.filter(left, far), wanted.by_slot, ascending)
         )
-        runs = list(selection.newest(rows.filter(older, end.onwards if end else period.lower))[:batch])
+        runs = list(rows.filter(left, end.reached(ascending) if end else far)[:batch])
         places = [Position(run.scheduled_for if wanted.by_slot else None, run.pk) for run in runs]
         yield from map(Step, places, runs, log_search.of_runs(runs, wanted.log) if wanted.log else repeat(None))
         if len(runs) == batch:
@@ -171,10 +222,12 @@ def _walk(
             return
 
 
-def _window_end(entries: Executions, by_slot: bool) -> Position | None:
+def window_end(entries: QuerySet[Any], by_slot: bool = False, ascending: bool = False) -> Position | None:
     """None for the last window."""
     if by_slot:
-        slots = entries.order_by("-scheduled_for").values_list("scheduled_for", flat=True)
+        slots = entries.order_by("scheduled_for" if ascending else "-scheduled_for").values_list(
+            "scheduled_for", flat=True
+        )
         return next((Position(slot, 0) for slot in slots[WINDOW - 1 : WINDOW]), None)
     ids = selection.newest(entries).values_list("pk", flat=True)
     return next((Position(None, pk) for pk in ids[WINDOW - 1 : WINDOW]), None)
@@ -183,13 +236,15 @@ def _window_end(entries: Executions, by_slot: bool) -> Position | None:
 def _start(wanted: Query, period: Period) -> Position | None:
     if not wanted.cursor:
         return None
-    id, _, slot = wanted.cursor.partition("-")
-    at = EPOCH + timedelta(microseconds=int(slot)) if slot else None
-    if bool(at) != wanted.by_slot or (at and period.until and at > period.until):
+    start = Position.parse(wanted.cursor)
+    at, since, until = start.slot, period.since, period.until
+    if bool(at) != wanted.by_slot or (at and not (since or at) <= at <= (until or at)):
         raise invalid("cursor", "It belongs to a search with other filters.")
-    return Position(at, int(id))
+    return start
 
 
-def _time_at(position: Position) -> datetime | None:
-    later = SchedulerExecution.objects.filter(pk__gte=position.id).order_by("pk")
-    return position.slot or later.values_list("executed_at", flat=True).first()
+def time_at(
+    position: Position, model: type[Model] = SchedulerExecution, made_at: str = "executed_at"
+) -> datetime | None:
+    later = model._default_manager.filter(pk__gte=position.id).order_by("pk")
+    return position.slot or later.values_list(made_at, flat=True).first()

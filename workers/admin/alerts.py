@@ -6,17 +6,19 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
-from django.db.models import Case, F, Q, TextField, Value, When
+from django.db.models import F, Q, Value
+from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions
 from schedulers.admin import markup
+from schedulers.admin.addresses import number
 from schedulers.admin.conditional import only
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
 from schedulers.admin.fields import pick_many
-from schedulers.admin.listing import Filter, ListPages, Rows, number
+from schedulers.admin.listing import Filter, ListPages, Rows
 from schedulers.admin.pages import WRITE, Route, actor
-from schedulers.admin.sorting import Orders, scheduler_label
+from schedulers.admin.sorting import Orders, SortedPages, alphabetical, first_of
 from schedulers.text import wording
 from workers.admin import recipients
 from workers.admin.executions import DELIVERIES_SHOWN, TONES
@@ -24,13 +26,7 @@ from workers.alerts import incidents, rules
 from workers.models import AlertRule, Channel, Incident
 
 EVERY, GONE = "All schedulers", "A deleted scheduler"
-#: What `covers` shows. Every scheduler has a queue, so a join that finds none has found no scheduler.
-COVERED = Case(
-    When(scheduler=None, then=Value(EVERY.lower())),
-    When(scheduler__queue=None, then=Value(GONE.lower())),
-    default=scheduler_label("scheduler__"),
-    output_field=TextField(),
-)
+STATES = {"open": Q(closed_at=None), "closed": ~Q(closed_at=None)}
 
 
 class RuleForm(DefinitionForm[AlertRule]):
@@ -72,7 +68,6 @@ class RulePages(DefinitionPages[AlertRule]):
     fields = ("event", "scheduler", *rules.OPTIONS, "email", "inbox", "status")
     list_display = ("tells_of", "covers", "by", "state")
     search_help_text = ""
-    orders: Orders = {"tells of": F("event"), "for": COVERED, "state": F("status")}
 
     def blank(self, request: HttpRequest) -> dict[str, Any]:
         return {"event": "failed", "scheduler_id": number(request.GET.get("scheduler_id"))}
@@ -96,7 +91,7 @@ class RulePages(DefinitionPages[AlertRule]):
         return markup.badge("on", "good") if rule.status else markup.badge("off", "idle")
 
 
-class IncidentPages(ListPages):
+class IncidentPages(SortedPages):
     routes = (
         *ListPages.routes,
         Route("<int:pk>/", "detail"),
@@ -105,13 +100,14 @@ class IncidentPages(ListPages):
     row_page = "detail"
     lead = "Each stretch of trouble, and who was told of it."
     list_display = ("incident", "state", "opened", "details")
-    filters = (
-        Filter(
-            "state",
-            "State",
-            {"open": ("Open", Q(closed_at=None).copy), "closed": ("Closed", (~Q(closed_at=None)).copy)},
-        ),
-    )
+    filters = (Filter("state", "State", {word: (word.capitalize(), rule.copy) for word, rule in STATES.items()}),)
+    orders: Orders = {
+        "incident": alphabetical(Concat("subject", Value(": "), "kind")),
+        "state": first_of(STATES.items()),
+        "opened": F("opened_at"),
+        "details": alphabetical("detail"),
+    }
+    newest_first = True
 
     def incident(self, incident: Incident) -> str:
         return str(incident)

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q
 
+from schedulers.admin.addresses import number
 from schedulers.admin.fields import Words
-from schedulers.admin.listing import number
 from workers.delivery import addresses
 from workers.delivery.options import listed
 from workers.models import Channel

@@ -4,17 +4,16 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils.text import Truncator
 
 from schedulers import permissions
+from schedulers.admin.addresses import number
 from schedulers.admin.conditional import only, tabs
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
 from schedulers.admin.fields import JSONArea, LocalTime, Suggesting, code
-from schedulers.admin.listing import Rows, number
+from schedulers.admin.listing import Rows
 from schedulers.admin.pages import FORM, WRITE, Route, actor, posted
-from schedulers.admin.sorting import Orders, alphabetical
 from schedulers.errors import Conflict
 from schedulers.models import DataSource, Report, Scheduler
 from workers.admin.parameters import Parameters
@@ -63,7 +62,6 @@ class ReportPages(DefinitionPages[Report]):
     form_template = "report"
     fields = ("name", "controller", "data_source", "query")
     list_display = ("name", "source")
-    orders: Orders = {"built by": Coalesce(alphabetical("data_source__name"), alphabetical("controller"))}
 
     def shown(self, rows: Rows) -> Rows:
         return rows.select_related("data_source")

@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 
 from schedulers import permissions
 from schedulers.admin import scheduler
+from schedulers.admin.addresses import number
 from schedulers.admin.conditional import only
 from schedulers.admin.fields import pick_many
-from schedulers.admin.listing import number
 from schedulers.admin.scheduler.form import SchedulerForm
 from schedulers.models import Report, Scheduler
 from workers.admin import command_lines, recipients

@@ -8,9 +8,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from schedulers import stats, why
 from schedulers.admin import charts, logs, markup
+from schedulers.admin.addresses import check_names, given_id
 from schedulers.admin.executions import history_of
 from schedulers.admin.fields import LocalTime, refusals
-from schedulers.admin.listing import Page, number
+from schedulers.admin.listing import Page
 from schedulers.admin.pages import Pages, Route, refreshing
 from schedulers.admin.scheduler import graph, next_runs, summary
 from schedulers.lifecycle import options
@@ -36,6 +37,7 @@ class DetailPages(Pages):
     )
 
     def detail_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        check_names(request.GET, ["before", "after", *WhyForm.base_fields])
         now = clock.now()
         prefetch_related_objects([scheduler], *summary.RELATED)
         kind, target = summary.target(scheduler)
@@ -88,10 +90,12 @@ class DetailPages(Pages):
         ]
 
     def log_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
-        text, after = services.log(scheduler, number(request.GET.get("after")) or 0)
+        check_names(request.GET, ["after"])
+        text, after = services.log(scheduler, given_id(request.GET, "after") or 0)
         return JsonResponse({"text": text[-logs.SHOWN_BYTES :], "after": after, "more": True})
 
     def whole_log_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        check_names(request.GET, [])
         return logs.plain(services.log(scheduler)[0])
 
     def _service(self, request: HttpRequest, scheduler: Scheduler) -> dict[str, Any]:

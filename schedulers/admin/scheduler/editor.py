@@ -9,9 +9,9 @@ from django.template.response import TemplateResponse
 
 from schedulers import permissions, stats
 from schedulers.admin import lookups
+from schedulers.admin.addresses import number
 from schedulers.admin.conditional import check_unchanged
 from schedulers.admin.fields import refusals
-from schedulers.admin.listing import number
 from schedulers.admin.pages import FORM, READ, WRITE, Pages, Route, actor, posted
 from schedulers.admin.scheduler import summary
 from schedulers.admin.scheduler.form import TIMES, SchedulerForm

@@ -8,7 +8,7 @@ from django.utils.http import urlencode
 
 from schedulers import db, permissions
 from schedulers.admin import logs, tree
-from schedulers.admin.listing import number
+from schedulers.admin.addresses import BadAddress, check_names, given_id
 from schedulers.admin.pages import Pages, Route, refreshing
 from schedulers.db.expressions import EPOCH
 from schedulers.models import Scheduler, SchedulerExecution
@@ -35,6 +35,7 @@ class GridPages(Pages):
     routes: tuple[Route, ...] = (Route("<int:pk>/pipeline/", "pipeline"),)
 
     def pipeline_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
+        check_names(request.GET, ["before", "after", "run", "step"])
         grid = grids.of(scheduler, _slot(request.GET, "before"), _slot(request.GET, "after"))
         paging = {name: request.GET[name] for name in ("before", "after") if name in request.GET}
         chosen = self._chosen(request, {scheduler.pk, *(row.scheduler_id for row in grid.rows)})
@@ -80,9 +81,14 @@ class GridPages(Pages):
     def _chosen(self, request: HttpRequest, shown: set[int]) -> dict[str, Any] | None:
         """What is shown of the cell that was clicked."""
         runs = SchedulerExecution.objects.filter(scheduler_id__in=shown)
-        if (run := runs.filter(pk=number(request.GET.get("run")) or 0).first()) is None:
+        key, asked_step = given_id(request.GET, "run"), request.GET.get("step", "").replace("\0", "")
+        if asked_step and key is None:
+            raise BadAddress("step needs a run.")
+        if (run := runs.filter(pk=key or 0).first()) is None:
             return None
-        step = run.steps.filter(name=request.GET.get("step", "").replace("\0", "")).last()
+        step = run.steps.filter(name=asked_step).last()
+        if asked_step and not step:
+            return None
         branch = step and trees.of_step(step)
         # A call or a map prints nothing itself, so the log is a child's: a failed one, if there is one.
         logged = branch.children[0].run if branch and branch.children else run
@@ -107,9 +113,9 @@ class GridPages(Pages):
 def _slot(query: QueryDict, name: str) -> datetime | None:
     """Slots are paged by their microseconds since 1970."""
     try:
-        return EPOCH + timedelta(microseconds=count) if (count := number(query.get(name))) else None
+        return EPOCH + timedelta(microseconds=count) if (count := given_id(query, name)) is not None else None
     except OverflowError:
-        return None
+        raise BadAddress(f"{name} is not a slot that this page's links gave.") from None
 
 
 def _heading(local: datetime) -> list[str]:

@@ -4,8 +4,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from django.db.models import F, OuterRef, Q, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import stats
@@ -14,16 +13,15 @@ from schedulers.admin.listing import Filter, ListPages, Rows
 from schedulers.admin.pages import Route
 from schedulers.admin.scheduler import next_runs, summary
 from schedulers.admin.scheduler.many import BulkPages
-from schedulers.admin.sorting import Orders, SortedPages, alphabetical, scheduler_label
+from schedulers.admin.scheduler.orders import ORDERS
+from schedulers.admin.sorting import SortedPages
 from schedulers.lifecycle.options import FlowLookup
-from schedulers.models import TARGETS, Scheduler, SchedulerExecution, Trigger
-from schedulers.operations import selection, services
+from schedulers.models import TARGETS, Scheduler, SchedulerExecution
+from schedulers.operations import selection
 from schedulers.operations.validation import REFERENCES
 from schedulers.planning import status
 from schedulers.process import clock
 
-STRIP = 12
-DEADLINES = Trigger.objects.filter(scheduler=OuterRef("pk"), scheduler__status=True, next_at__isnull=False)
 TROUBLES = ("failing", "losing_slots", "late", "stuck")
 STATUSES: dict[status.Status, str] = {
     "active": "Active",
@@ -81,13 +79,7 @@ class OverviewPages(BulkPages, SortedPages):
         ),
     )
     scopes = ("app", "queue", *REFERENCES)
-    orders: Orders = {
-        "scheduler": scheduler_label(),
-        "next run": Coalesce("next_run_at", Subquery(DEADLINES.order_by("next_at").values("next_at")[:1])),
-        "app": alphabetical("app"),
-        "queue": alphabetical("queue"),
-        "priority": F("priority"),
-    }
+    orders = ORDERS
 
     def dashboard_page(self, request: HttpRequest) -> HttpResponse:
         return dashboard.show(self, request)
@@ -100,13 +92,10 @@ class OverviewPages(BulkPages, SortedPages):
 
     def describe(self, request: HttpRequest, rows: list[Scheduler]) -> dict[str, Any]:
         now, executions_url = clock.now(), self.url("changelist", of=SchedulerExecution)
-        outcomes = stats.recent_outcomes([row.pk for row in rows], STRIP)
-        always_on = services.listing().filter(pk__in=[row.pk for row in rows if row.stay_alive])
-        running = {row.pk: services.status(row) for row in always_on}
+        standings = summary.standings(rows, now)
         coming, flows = next_runs.of(rows, now), FlowLookup(rows)
         for row in rows:
-            service, (kind, target) = running.get(row.pk), summary.target(row)
-            state = summary.service_state(row, service, now) if service else summary.state(row, outcomes[row.pk], now)
+            (state, outcomes, service), (kind, target) = standings[row.pk], summary.target(row)
             vars(row).update(
                 next_run=coming.get(row.pk),
                 flow=flows.of(row),
@@ -115,6 +104,6 @@ class OverviewPages(BulkPages, SortedPages):
                 kind=kind,
                 runs=target,
                 schedule_words=summary.schedule(row),
-                strip=summary.strip(outcomes[row.pk], row.zone_name, executions_url),
+                strip=summary.strip(outcomes, row.zone_name, executions_url),
             )
         return {}

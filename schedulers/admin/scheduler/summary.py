@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from django.utils.html import format_html, format_html_join
 
+from schedulers import stats
 from schedulers.models import TARGETS, Scheduler, Target, Watcher
 from schedulers.operations import preview, services
 from schedulers.planning import status
@@ -19,6 +20,8 @@ from schedulers.triggers.types import TYPES
 # Plain SQL on SQLite can store a key that leads nowhere. Prefetched, it reads as None instead of raising.
 RELATED = (*TARGETS, "calendar")
 TRIGGERS = {name: condition.noun for name, condition in TYPES.items()}
+#: How many runs a list shows of each scheduler.
+STRIP = 12
 OVERRUNS = {
     "skip": "Some of its slots will be skipped.",
     "queue": "Its runs will fall further and further behind.",
@@ -36,6 +39,25 @@ IDLE = {
 class Badge(NamedTuple):
     word: str
     tone: str
+
+
+class Standing(NamedTuple):
+    badge: Badge
+    outcomes: list[RecentRun]
+    service: services.Status | None
+
+
+def standings(schedulers: Sequence[Scheduler], now: datetime) -> dict[int, Standing]:
+    """For a list, by id."""
+    outcomes = stats.recent_outcomes([row.pk for row in schedulers], STRIP)
+    always_on = services.listing().filter(pk__in=[row.pk for row in schedulers if row.stay_alive])
+    running = {row.pk: services.status(row) for row in always_on}
+    found = {}
+    for row in schedulers:
+        service = running.get(row.pk)
+        badge = service_state(row, service, now) if service else state(row, outcomes[row.pk], now)
+        found[row.pk] = Standing(badge, outcomes[row.pk], service)
+    return found
 
 
 def state(scheduler: Scheduler, outcomes: Sequence[RecentRun], now: datetime) -> Badge:

@@ -80,7 +80,14 @@ def test_an_empty_cell_names_the_failure_however_far_up_it_is(admin, make, chain
 
 def test_a_run_of_another_chain_is_not_shown_as_a_cell(admin, make, chain):
     other = client.trigger(make())
-    assert f"Open execution {other.pk}" not in admin.read(f"{address('load')}?run={other.pk}")
+    page = admin.read(f"{address('load')}?run={other.pk}")
+    assert f"Open execution {other.pk}" not in page and f"has no execution {other.pk}, so no cell" in page
+
+
+def test_a_step_that_a_run_does_not_have_is_not_taken_for_the_whole_run(admin, chain):
+    url = address("transform")
+    page = admin.read(url + link(admin.get(url), "check, Wed 2 Jan").replace("step=check", "step=chekc"))
+    assert "Open execution" not in page and "with the step “chekc”, so no cell is picked" in page
 
 
 def test_a_cell_leads_to_its_log_and_its_rerun_takes_its_place(sim, chain, broken_days):
@@ -110,7 +117,8 @@ def test_the_slots_are_paged_both_ways(admin, chain, monkeypatch):
     assert days(admin.get(url + link(second, ">&larr; Newer"))) == (["3", "2"], ["next"])
     assert "no more slots" in admin.read(f"{url}?before=1")
     for value in ("\0'%", "9" * 18, "9" * 30):
-        assert admin.get(url, dict.fromkeys(["before", "after", "run", "step"], value)).status_code == 200
+        assert [admin.get(url, {name: value}).status_code for name in ("before", "after", "step")] == [400] * 3
+        assert admin.get(url, {"run": value, "step": value}).status_code in (200, 400)
 
 
 def test_more_slots_and_runs_take_no_more_queries(admin, sim, chain):

@@ -72,7 +72,7 @@ def test_the_list_shows_the_queue_and_priority_and_the_handlers_where_those_appl
     make(queue="reports", priority=7)
     Worker.objects.filter(pk=make("fail").worker_id).update(defaults={"queue": "gpu", "priority": 3})
     page = admin.read(SCHEDULERS)
-    assert "reports 7" in page and "default handler: gpu 0 handler: 3" in page
+    assert "reports 7" in page and "gpu handler's 3 handler's" in page
 
 
 def test_bulk_actions_reach_the_chosen_or_all_that_match_and_report_refusals(make, monkeypatch):

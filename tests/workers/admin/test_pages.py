@@ -150,6 +150,17 @@ def test_more_rows_take_no_more_queries_and_the_history_is_never_counted(admin, 
     assert queries() == before
 
 
+def test_no_page_that_lists_or_filters_ignores_a_part_of_its_address(admin, made):
+    scheduler = f"/admin/schedulers/scheduler/{made.scheduler.pk}/"
+    executions = "/admin/schedulers/schedulerexecution/"
+    logs = [root + log for root in (scheduler, f"{executions}{made.running.pk}/") for log in ("log/", "log.txt")]
+    lists = [f"/admin/{model._meta.app_label}/{model._meta.model_name}/" for model in PAGES]
+    watcher = f"/admin/schedulers/watcher/{made.watcher.pk}/change/"
+    for url in (*lists, *logs, scheduler, f"{scheduler}pipeline/", f"{executions}dead-letters/", watcher):
+        for query in ("colour=red", "after=x", "before=5-5", "before=9&after=1", "after=1&after=2"):
+            assert admin.get(f"{url}?{query}").status_code == 400, (url, query)
+
+
 def test_nonsense_in_an_address_is_not_an_error(admin, made):
     for model, pages in PAGES.items():
         root = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
