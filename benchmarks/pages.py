@@ -31,10 +31,29 @@ INSERT INTO schedulers_auditentry (at, actor, interface, action, subject_type, s
 SELECT now(), 'admin', 'api', 'update', 'scheduler', mod(n, {many})::text, '{{"priority": 1}}'
 FROM generate_series(1, 2 * {many}) n
 """
+EVENTS = """
+INSERT INTO schedulers_event (name, received_at, sent_by)
+SELECT 'order-' || mod(n, 97), now() - ({all} / 5 - n) * interval '1 s', 'shop-' || mod(n, 7)
+FROM generate_series(1, {all} / 5) n
+"""
+INCIDENTS = """
+INSERT INTO workers_incident (kind, subject, detail, count, opened_at, last_at, closed_at, ending)
+SELECT 'failing', 'job-' || n, 'Order ' || n || ' was refused', 1, at, at, at, ''
+FROM generate_series(1, {many}) n, LATERAL (SELECT now() - ({many} - n) * interval '1 min' AS at) moment
+"""
 
 LIST, HISTORY_LIST = "/admin/schedulers/scheduler/", "/admin/schedulers/schedulerexecution/"
 STATES = ("pending", "running", "retrying", "succeeded", "failed", "cancelled", "skipped")
 LIST_QUERIES = "q=job-4242 q=nowhere app=app-7 worker_id=7 before=500 kind=reminder starts=once starts=triggers"
+HISTORY_FILTERS = ("", "&state=failed", "&state=dead", "&scheduler_id=1", "&scheduler_id=4242", "&since=2020-01-01")
+SORTED = {
+    LIST: "scheduler state next-run queue -priority recent-runs",
+    HISTORY_LIST: "scheduler state",
+    "/admin/schedulers/event/": "sent -sent name",
+    "/admin/schedulers/auditentry/": "when -when who what",
+    "/admin/workers/incident/": "incident -state opened",
+    "/admin/schedulers/worker/": "runs",
+}
 PATHS = [
     "/admin/",
     *(f"{LIST}?{query}" for query in [*LIST_QUERIES.split(), "activity=idle", "activity=hour"]),
@@ -44,6 +63,8 @@ PATHS = [
     *(f"{HISTORY_LIST}?state={state}" for state in (*STATES, "dead")),
     *(f"{HISTORY_LIST}?scheduler_id={query}" for query in ("1", "1&before=500", "2&state=failed", "2&state=cancelled")),
     *(f"{HISTORY_LIST}{tail}" for tail in ("?before=500", "1010/", "dead-letters/", "?like=1010")),
+    *(f"{HISTORY_LIST}?sort={order}{query}" for order in ("due", "-due", "-duration") for query in HISTORY_FILTERS),
+    *(f"{root}?sort={order}" for root, orders in SORTED.items() for order in orders.split()),
     "/admin/schedulers/auditentry/?q=nobody",
     "/admin/schedulers/worker/7/change/",
     *(f"/schedulers{tail}" for tail in ("", "?search=nowhere", "?invalid=true", "/2/stats", "/1/why")),
@@ -79,7 +100,7 @@ def fill() -> None:
     db.query(f'INSERT INTO "Scheduler" ({columns}) {copies}')
     db.query("""UPDATE "Scheduler" SET name = 'job-' || id""")
     db.query('VACUUM FULL "Scheduler"')
-    for statement in (HISTORY, AUDIT):
+    for statement in (HISTORY, AUDIT, EVENTS, INCIDENTS):
         db.query(statement.format(all=EXECUTIONS, many=SCHEDULERS))
     runs.run_many(3, [{}] * 1000)
     db.query("ANALYZE")
