@@ -52,7 +52,10 @@ def read(url: str) -> Server:
 
 
 def _like(first: SplitResult, other: SplitResult) -> SplitResult:
-    """The login and the database are the master's, and kombu takes them from whichever address it tried last."""
+    """`first`, with the host of `other`.
+
+    kombu takes the master's login and database from the address that it tried last, so every address must have them.
+    """
     login, at, _ = first.netloc.rpartition("@")
     return first._replace(netloc=login + at + other.netloc.rpartition("@")[2])
 

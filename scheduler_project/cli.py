@@ -28,7 +28,7 @@ def main() -> None:
         sys.path.append(os.getcwd())
     logs.own_process = sys.argv[1:2] != ["shell"]
     if logs.own_process:
-        # Collecting all of Django on the way out would take a seventh of a short command's time.
+        # Garbage-collecting all of Django at exit would take a seventh of a short command's time.
         atexit.register(gc.freeze)
     try:
         if _only_watches(sys.argv[1:]):

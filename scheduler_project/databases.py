@@ -56,7 +56,10 @@ def _check_mysql(config: database_urls.Address) -> None:
 
 
 def _notice_a_vanished_server(connection: Any, **_: object) -> None:
-    """PyMySQL has no option for it, and would wait two hours. A read timeout would also end a slow, healthy query."""
+    """Shorten the TCP keepalive times.
+
+    PyMySQL has no option for them, and would wait two hours. A read timeout would also end a slow, healthy query.
+    """
     channel = connection.connection._sock if connection.vendor == "mysql" else None
     if channel and channel.family != socket.AF_UNIX:
         for name, value in KEEPALIVE.items():

@@ -54,7 +54,7 @@ class Home:
 
     @contextmanager
     def offer(self) -> Iterator[Callable[[], bool]]:
-        """Releases the lock, and yields a test of whether the next `up` is waiting. It waits until the block ends."""
+        """Releases the lock, and yields a check for a waiting successor. That `up` waits until the block ends."""
         with socket.create_server(str(self.socket_path), family=socket.AF_UNIX) as server:
             self._lock.close()
             try:

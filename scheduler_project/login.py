@@ -1,4 +1,4 @@
-"""The site's login. Django's own, in the admin, tells somebody with no staff status that their password is wrong."""
+"""The site's login. The admin's own would tell a user with no staff status that their password is wrong."""
 
 from typing import Any
 

@@ -26,7 +26,7 @@ def is_pending() -> bool:
 
 
 def migrate() -> None:
-    """Call it while `alone`."""
+    """Call it inside `with alone()`."""
     if connection.vendor != "mysql":
         _migrate()
         return
@@ -58,7 +58,7 @@ def _migrate() -> None:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """On MySQL, a second set-up waits here. It would take one that is still running for one that was interrupted."""
+    """On MySQL, a second set-up waits here. Otherwise it would mistake the running one for an interrupted one."""
     if connection.vendor != "mysql":
         yield
         return

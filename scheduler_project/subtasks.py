@@ -70,11 +70,11 @@ def main(parent: str, concurrency: str, *queues: str) -> None:
     from workers.integrations.celery_worker import companion
 
     broker_connection.consumed += [app.amqp.queues[name] for name in queues]
-    # Its parent runs onbeat's jobs already.
+    # The parent process already runs onbeat's jobs, so this Celery worker needs no companion.
     signals.celeryd_after_setup.disconnect(companion.start)
-    # Its parent has warned of running as root, too.
+    # The parent process has already warned of running as root.
     warnings.simplefilter("ignore", SecurityWarning)
-    # The collector then leaves these pages alone, so the pool goes on sharing them.
+    # The garbage collector then leaves these memory pages alone, so the pool's processes go on sharing them.
     gc.freeze()
     alone = dict.fromkeys(["without_gossip", "without_mingle", "without_heartbeat"], True)
     worker = app.Worker(

@@ -79,7 +79,10 @@ class Firing(Loop):
 
 
 def _help_with_burst() -> None:
-    """While one thread waits for the database, the other works out its batch. The loop itself reports an outage."""
+    """Fire batches beside the main loop, so that one thread computes while the other waits for the database.
+
+    An outage is left to the main loop to report.
+    """
     try:
         with db.tolerating_outage():
             while fire_batch(clock.now()) == BATCH:
@@ -153,7 +156,8 @@ def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
         if not is_active(row) or runs_left(row) == 0:
             continue
         plan, late = planner.of(timing_of(row)), plans.offset(row.id, row.jitter)
-        # Only a date or a calendar looks back past the cursor. Without them, more rows share one answer.
+        # Only a plan with a date or a calendar needs `planned_after`. Leaving it out of the others lets more rows share
+        # one cached result of `settle`.
         first = row.next_run_at - late
         accounted = row.planned_after if row.planned_after and (plan.date or plan.calendar) else first
         due = settle(plan, first, accounted, now - late, row.missed, cap)

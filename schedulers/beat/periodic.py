@@ -50,7 +50,7 @@ class PeriodicScheduler(DatabaseScheduler):
                 periodic_entries.store(name, fields, self.app)
         # A disabled row stays, so that its entry is still off if it comes back.
         self.Model.objects.filter(description=MIRROR, enabled=True).exclude(name__in=self._declared).delete()
-        # Without a first mark, django-celery-beat would miss the first change.
+        # With no earlier change on record to compare with, django-celery-beat would miss the first one.
         self.Changes.update_changed()
         self._last_timestamp = self.Changes.last_change()
         self._read_again()
@@ -81,7 +81,10 @@ class PeriodicScheduler(DatabaseScheduler):
         return entries
 
     def _unchanged(self, entry: Entry | None) -> bool:
-        """A schedule class of the project's own may rely on not being asked again before the time that it gave."""
+        """Whether a `beat_schedule` entry's row is as it was, so that the time of its next check still holds.
+
+        A project's own schedule class may rely on not being asked again before the time that it gave.
+        """
         if not isinstance(entry, SettingsEntry) or (old := self._schedule.get(entry.name)) is None:
             return False
         return bool(old.model.date_changed == entry.model.date_changed)

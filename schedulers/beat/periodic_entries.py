@@ -126,7 +126,7 @@ def store(name: str, fields: Fields, app: Celery) -> None:
     values = {key: fields[key] for key in fields.keys() - {"name", "app", "last_run_at", "total_run_count"}}
     rows = PeriodicTask.objects.filter(name=name)
     if name in imported():
-        # Only a person may switch it on again, or it would run twice.
+        # An imported task stays disabled unless a person enables it, or it would run beside its scheduler.
         values["enabled"] = rows.filter(enabled=True).exists()
     with transaction.atomic():
         before = rows.values("date_changed", "description").first()

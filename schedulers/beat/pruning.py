@@ -20,7 +20,7 @@ from schedulers.stats import rollup
 
 BATCH = 500
 RETRY_SECONDS = 20.0
-#: Given the time, it deletes a batch for each step that is taken.
+#: A generator function. It is given the time, and deletes one batch each time that it is advanced.
 Rule = Callable[[datetime], Iterator[None]]
 
 executions = SchedulerExecution.objects
@@ -66,7 +66,10 @@ def logs(now: datetime) -> Iterator[None]:
 
 
 def events(now: datetime) -> Iterator[None]:
-    """An unfinished run may yet wait for any event since it was made. A `later` one could keep them for years."""
+    """Events since the oldest unfinished run was made are kept, since that run may yet wait for them.
+
+    Runs in the phase `later` do not count: one of those could keep events for years.
+    """
     if cutoff := retention.cutoff(now, retention.EVENTS, retention.KEYS):
         oldest = executions.filter(UNFINISHED).exclude(phase="later").aggregate(made=Min("executed_at"))["made"]
         yield from in_batches(models.Event.objects.filter(received_at__lt=min(cutoff, oldest or cutoff)))

@@ -24,7 +24,8 @@ class Replanner(Loop):
         replanning.follow_calendars(now)
 
     def _follow_zones(self, now: datetime) -> None:
-        # Acting only on what is new to this process keeps two hosts that differ from undoing each other for ever.
+        # Compare with the version that this process last saw, not the stored one. Otherwise two hosts with different
+        # zone files would replan each other's work for ever.
         if (version := zones.database_version()) != self._version:
             zones.reload()
             replanning.follow_zones(version, now)

@@ -17,7 +17,7 @@ class Rollup(Loop):
         began = time.monotonic()
         if not rollup.roll(now):
             return None
-        # There is more. While runs wait for a Celery worker, they get nineteen twentieths of the time.
+        # More is waiting. While runs are ready too, rest for 95% of the time, to leave the database to them.
         return max(0.1, 19 * (time.monotonic() - began)) if admission.waiting_queues() else 0.1
 
 

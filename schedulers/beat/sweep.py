@@ -18,7 +18,7 @@ class Sweep(Loop):
         self._inspection = Inspection()
 
     def tick(self, now: datetime) -> None:
-        # A row was written after the last sweep began, so a slot since then still counts.
+        # A changed row was written after the last sweep began. Planning from then keeps any slot that has come since.
         since = max(self._last or now, now - timedelta(minutes=1))
         while db.query(f"SELECT 1 FROM {db.table(Scheduler)} WHERE unplanned = 1 LIMIT 1"):
             changed = Scheduler.objects.filter(unplanned=1)

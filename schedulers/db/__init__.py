@@ -1,4 +1,4 @@
-"""All that differs between databases: SQL, transactions, outages and bulk writes."""
+"""Most of what differs between databases: SQL, transactions, outages and bulk writes."""
 
 from schedulers.db.batching import batches, batches_by_size
 from schedulers.db.expressions import Microseconds, UtcNow, microseconds, numbers

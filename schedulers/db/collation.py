@@ -14,7 +14,10 @@ DEFINITION = re.compile(r"^  ([`\"](\w+)[`\"] varchar\(\d+\))(?: CHARACTER SET \
 
 
 def make_exact(tables: Iterable[type[models.Model]], using: str) -> None:
-    """Safe to repeat. It is no migration, because any later AlterField would undo that."""
+    """Give names a binary collation.
+
+    Safe to repeat. It is not a migration, because any later AlterField would undo it.
+    """
     connection: Any = connections[using]
     if connection.vendor != "mysql":
         return

@@ -44,7 +44,7 @@ class StoredFunction:
 
     @cached_property
     def name(self) -> str:
-        """It follows from the function's text, so a release never calls another's."""
+        """The name holds a hash of the definition, so one release never calls another's function."""
         return f"onbeat_{self.label}_{hashlib.sha256(self.definition.encode()).hexdigest()[:12]}"
 
     @cached_property
@@ -68,7 +68,7 @@ def create_missing() -> None:
 
 
 def of_other_releases() -> list[str]:
-    """Their signatures."""
+    """The signatures of the installed functions that this release does not define."""
     ours = {function.name for function in registered}
     return [signature for name, signature in _installed().items() if name not in ours]
 

@@ -27,9 +27,10 @@ POSTGRESQL_IN_TRANSACTION = (2, 3)
 @contextmanager
 def short_transaction(*, savepoint: bool = True, seconds: int | None = None) -> Iterator[None]:
     """A transaction that holds locks which other processes need, and so must not outlast a frozen owner."""
-    # Somebody else's transaction is theirs to bound. The second limit is for an owner that stops reading a result.
+    # Limits are set only on the outermost transaction, since an enclosing one belongs to the caller. Of the two limits
+    # below, the second covers a process that stops reading a result.
     vendor = None if connection.in_atomic_block else connection.vendor
-    # The lifecycle's statements all have an index. Statistics lag behind a burst, and would have them scan the table.
+    # Every lifecycle statement has an index, but in a burst the planner's stale statistics would choose a table scan.
     plans = "" if seconds else "; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
     in_line = write_lock.waiting_in_line(is_request=bool(seconds)) if vendor == "sqlite" else nullcontext()
     seconds = seconds or FROZEN_SECONDS

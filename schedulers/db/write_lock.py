@@ -18,7 +18,7 @@ LINE_SECONDS, YIELD_SECONDS = 20.0, 1.0
 
 @contextmanager
 def waiting_in_line(*, is_request: bool) -> Iterator[None]:
-    """Entered to take the write lock. Firing and finishing go ahead of requests, which go one at a time.
+    """Wrap the taking of the write lock in this. Firing and finishing go ahead of requests, which go one at a time.
 
     SQLite keeps no order: whoever looks next gets the lock, so a few busy requests could keep it from beat for good.
     """
@@ -46,7 +46,7 @@ def _thread_line(pid: int) -> "threading.Lock":
 
 @contextmanager
 def _flock(name: str, kind: int, seconds: float) -> Iterator[None]:
-    """Lock a file beside the database, or go on without after so long. Only the order depends on it."""
+    """Lock a file beside the database, or go on without it after `seconds`. These locks only decide who goes first."""
     file = os.open(f"{connection.settings_dict['NAME']}-{name}", os.O_CREAT | os.O_RDONLY, 0o644)
     until = time.monotonic() + seconds
     try:

@@ -65,14 +65,17 @@ def reasons_to_stop(held: Collection[Claim]) -> dict[int, str]:
 
 
 def started_late(delays: Mapping[int, float], now: datetime) -> None:
-    """By execution id: how long after its claim a job really started. A rate counts it from then."""
+    """Make rates count these runs from when they really started.
+
+    `delays` has, by execution id, the seconds between the claim and the start.
+    """
     for execution_id, seconds in delays.items():
         charges = RateCharge.objects.filter(ends__gt=now.timestamp(), execution_id=execution_id)
         charges.update(ends=F("ends") + seconds)
 
 
 def put_first(execution_id: int) -> None:
-    """For a run that a job is waiting for. Started first, it frees that job soonest."""
+    """Move a run that a job is waiting for to the front, which frees that job soonest."""
     with db.short_transaction():
         waiting = executions.filter(pk=execution_id, phase__in=WAITING_PHASES)
         if waiting.select_for_update(skip_locked=True).values_list("pk"):

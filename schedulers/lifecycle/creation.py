@@ -55,7 +55,7 @@ class Parent(NamedTuple):
     step_id: int
     #: The child waits in the phase `held` until its parent's step releases it.
     held: bool = False
-    #: The nearest run above it that is of its own scheduler, and whose turn it must not wait for.
+    #: The id of the nearest ancestor run that has the child's own scheduler. The child must not wait for its turn.
     same_scheduler_id: int | None = None
     trace: tracing.Carrier | None = None
 

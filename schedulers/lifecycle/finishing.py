@@ -136,7 +136,7 @@ def _changes(verdict: Verdict, run: rows.Held, now: datetime) -> dict[str, objec
         "place": db.microseconds(due_at),
         "started_at": _started_at(verdict, run),
         "finished_at": None if again else ended,
-        # A child's failure is its parent's to handle or to report, so it is no dead letter of its own.
+        # A child's failure is for its parent to handle or report, so the child is not a dead letter.
         "dismissed_at": ended if verdict.state == "failed" and run["parent_id"] else None,
         "retry_count": verdict.retry_count,
         "failed_reason": verdict.reason if verdict.state in ("failed", "retrying") else run["failed_reason"],

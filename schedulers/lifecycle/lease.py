@@ -23,7 +23,7 @@ class Lease(loops.Loop):
         self.id: int | None = None
         #: Only for a role that runs jobs.
         self.life_lock = LifeLock(folder) if role != Process.Role.BEAT and (folder := lock_folder()) else None
-        #: Seconds after a renewal for which a new job is safe.
+        #: For how many seconds after a renewal a job that has just started may run, if no further renewal comes.
         self.safe_for = NEVER if self.life_lock else self.seconds * SAFE_SHARE
         #: When the last renewal was asked for, on the steady clock.
         self.renewed = -NEVER

@@ -37,7 +37,7 @@ def _not_yet_made(runs: list[NewRun]) -> list[NewRun]:
 
 
 def _supersede(runs: list[NewRun], now: datetime) -> list[int]:
-    """Skip the slots that never started, and that these make needless. One that is being claimed counts as started."""
+    """Skip the earlier slots that never started, and that `runs` replace. One that is being claimed has started."""
     newest = {r.scheduler.id: r for r in runs if r.scheduler.missed == "latest" or r.scheduler.overlap == "queue"}
     phases = ["later", "turn", "limit", "ready"]
     unstarted = executions.filter(scheduler_id__in=newest, cause=Cause.CRON, attempt=0, phase__in=phases)
@@ -46,13 +46,14 @@ def _supersede(runs: list[NewRun], now: datetime) -> list[int]:
         waiting[scheduler_id].append(pk)
     doomed = []
     for scheduler_id, ids in waiting.items():
-        # A queue keeps its slots, up to a limit that the new one counts towards.
+        # Under `overlap: queue` waiting slots are kept, up to a limit that includes the new one.
         kept = max(CATCH_UP_LIMIT() - 1, 0) if newest[scheduler_id].scheduler.overlap == "queue" else 0
         doomed += sorted(ids, reverse=True)[kept:]
     rows = control.lock(unstarted.filter(pk__in=doomed), skip_locked=True)
     control.skip(rows, SkipKind.MISSED, "it had not started when the next slot came", now)
     for row in rows:
-        # The new slot takes the old one's place in line. Else a wait longer than the period starves them all.
+        # The new slot inherits the old one's place in line. Otherwise, in a queue whose wait is longer than the
+        # schedule's period, no slot would ever reach the front.
         if (successor := newest[row["scheduler_id"]]).scheduler.overlap != "queue":
             successor.place = row["place"] if successor.place is None else min(successor.place, row["place"])
     return [row["scheduler_id"] for row in rows]

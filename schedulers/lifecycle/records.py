@@ -21,7 +21,7 @@ class Position(NamedTuple):
 
 
 class ClaimRequest(NamedTuple):
-    """A request for the runs at the front of a queue, for as far as the Celery worker can start them at once."""
+    """A request for runs from the front of a queue, as many as the Celery worker can start at once."""
 
     queue: str
     lease_id: int
@@ -29,7 +29,7 @@ class ClaimRequest(NamedTuple):
     #: Unique to this request. No finish is written without it.
     token: int
     most: int = 1
-    #: Each run needs a free runner, but for the two kinds below.
+    #: Each run needs a free runner of its own, except those of the `quick` and `shared` workers.
     free_runners: int = 1
     #: The ids of workers so quick that one runner takes all their `batchable` runs.
     quick: Collection[int] = ()

@@ -39,14 +39,14 @@ def reap(now: datetime) -> None:
 
 
 def has_lapsed(process: Process, now: datetime) -> bool:
-    """Whether a job that had only just started under this lease is over by now."""
+    """Whether the lease has run out, not counting the extensions that long jobs get."""
     if process.lock_name and (folder := lease.lock_folder()):
         return not lease.is_held(folder / process.lock_name)
     return process.expires_at < now
 
 
 def end_lapsed_leases(now: datetime, *roles: Process.Role) -> None:
-    """Those under which a long job may still be running stay."""
+    """Delete the leases that have lapsed, except those that still hold a running execution."""
     for process in Process.objects.filter(role__in=roles or Process.Role):
         if has_lapsed(process, now) and not running.filter(lease_id=process.pk).exists():
             # One statement, so that a lease renewed meanwhile stays.

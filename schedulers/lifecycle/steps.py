@@ -52,7 +52,7 @@ def history(claim: Claim) -> list[Stored]:
 
 
 def note_begun(claim: Claim, begun: Sequence[Try]) -> None:
-    """A step's start is written late, and only if the step lasts."""
+    """Write the starts of steps that are still running. A quick step is written only once, when it ends."""
     for step in begun:
         WRITE_START.run(_row(claim, step))
 

@@ -30,7 +30,7 @@ def suspend(run: rows.Held, outcome: Outcome, waiting_for: str, wake_at: datetim
 
 
 def resume(runs: Collection[rows.Run]) -> None:
-    """The runs are suspended, and locked. Work that is under way goes ahead of work that is not."""
+    """Put suspended runs, which the caller has locked, at the front of their lines, ahead of runs not yet started."""
     admission.enter(runs, has_turn=True, state="pending", place=admission.FRONT, waiting_for=None, wake_at=None)
 
 

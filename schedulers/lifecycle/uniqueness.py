@@ -94,7 +94,7 @@ def _put_off(found: Mapping[int, SchedulerExecution], last: Mapping[int, NewRun]
 def _brought_forward(
     found: Mapping[int, SchedulerExecution], requests: Sequence[NewRun], hashes: Mapping[str, int]
 ) -> Replacements:
-    """A request for now is not met by a run next month."""
+    """The runs that wait for a later time than their new request asks for, and so must be brought forward."""
     sooner = {}
     for request in requests:
         run = found[hashes[request.key]]

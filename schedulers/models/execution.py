@@ -6,7 +6,7 @@ from schedulers.timing import rates
 
 FINAL_STATES = ["succeeded", "failed", "cancelled", "skipped"]
 DEAD_LETTER = Q(state="failed", dismissed_at__isnull=True)
-#: A slot that is skipped for one of these was meant to run. A run that somebody asked for is no slot.
+#: A slot that is skipped for one of these reasons is lost: it was meant to run. Runs in `ASKED_FOR` are not slots.
 LOST_KINDS = ("missed", "overlap", "expired", "invalid", "unmet")
 ASKED_FOR = ("manual", "backfill", "child", "rerun")
 LOST_SLOT = Q(state="skipped", skip_kind__in=LOST_KINDS) & ~Q(cause__in=ASKED_FOR)
@@ -198,8 +198,9 @@ class SchedulerExecution(models.Model):
             ),
             # Dead letters, counted by queue without reading the rows.
             PartialIndex(fields=["state", "dismissed_at", "queue"], name="execution_dead", where=DEAD_LETTER),
-            # History by slot, everybody's and one scheduler's. Only a run's last change has to add it to these. Their
-            # conditions mean the same and are spelled differently, so that each query can choose its index.
+            # History by slot, everybody's and one scheduler's. A run enters these only when it finishes, so its earlier
+            # changes do not update them. Both conditions mean "finished", spelled differently so that a query can pick
+            # one.
             PartialIndex(fields=["scheduled_for"], name="execution_slot", where=Q(finished_at__isnull=False)),
             PartialIndex(fields=["scheduler", "scheduled_for"], name="execution_own_slot", where=Q(phase__isnull=True)),
             # Figures for a period, and pruning.

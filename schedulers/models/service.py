@@ -2,7 +2,7 @@ from django.db import models
 
 
 class Service(models.Model):
-    """What supervisors know of one stay-alive scheduler. Only the holder of its lease may run a copy."""
+    """What supervisors know of one always-on scheduler. Only the holder of its lease may run a copy."""
 
     class State(models.TextChoices):
         RUNNING = "running"

@@ -57,7 +57,8 @@ class RollupMark(models.Model):
     revivals = models.BigIntegerField(default=0, help_text="How often failed executions have been taken back.")
     last_id = models.BigIntegerField(default=0)
     finished_before = models.DateTimeField(null=True)
-    # They were running, and a finish that is written late carries the time at which the job really ended.
+    # The ids of runs that were running at `finished_before`. They stay in the tail, because a finish that is written
+    # late may carry an earlier `finished_at`.
     stragglers = JSONText(default=list)
 
     class Meta:

@@ -28,8 +28,8 @@ class Worker(models.Model):
 
     kind = "worker"
 
-    # These four are not stored.
-    #: The only steps to run, on the copy that `limited_to` makes. Plain SQL may have stored any JSON value.
+    # The next four attributes are not stored.
+    # `limited_to` sets this one on its copy: the only steps to run. Plain SQL may have stored any JSON value.
     chosen_steps: object = None
     #: Whether the stored definition has been found valid.
     checked = False

@@ -20,7 +20,7 @@ PREFIX = Setting("ONBEAT_QUEUE_PREFIX", "onbeat")
 
 # Rings that come within this long of the last go out together.
 REST_SECONDS = 0.005
-# The same while the broker is full of rings that nobody has answered, when one more would start nothing sooner.
+# The same, while the broker holds many unanswered rings. One more would then start nothing sooner.
 FULL_REST_SECONDS = 0.04
 # A Celery worker that fills its slots rings again, so a few rings are enough to wake any number of them.
 RINGS_AT_ONCE = 4

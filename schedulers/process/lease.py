@@ -21,7 +21,7 @@ def steady() -> float:
 
 
 def extension(started: float, renewed: float) -> float:
-    """What a renewal adds to the lease of one attempt: its age. So a long job outlives a failover."""
+    """The seconds that a renewal adds to one attempt's lease: the attempt's age, so a long job outlives a failover."""
     return min(max(renewed - started, 0.0), LONGEST_EXTENSION)
 
 

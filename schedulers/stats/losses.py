@@ -22,7 +22,10 @@ executions = SchedulerExecution.objects
 
 
 def losing(now: datetime) -> set[int]:
-    """One leaves the list when a run of it starts; if its slots are rare, a run that was made after the loss."""
+    """The schedulers that are losing slots.
+
+    One leaves the list when any run of it starts. If its slots are rare, that must be a run made after the loss.
+    """
     if not (totals := reading.losing()):
         return set()
     suspects = Scheduler.objects.filter(status.matching("active", now), pk__in=db.numbers(totals))

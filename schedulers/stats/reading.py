@@ -1,4 +1,4 @@
-"""Reading the stats together with the tail that they do not hold yet."""
+"""Reading the stats: the stored sums, plus the tail of finished runs that the rollup has not added yet."""
 
 from collections.abc import Collection
 from typing import Any
@@ -61,7 +61,7 @@ def losing() -> dict[int, Sums]:
 
 
 def _flagged(flag: str, raising: Q) -> dict[int, Sums]:
-    """By scheduler id. Only the maxima are right, since an execution may be counted twice."""
+    """Sums by scheduler id. Use only their maxima, not their counts, since an execution may be counted twice."""
     stored = Stat.objects.filter(scope=Scope.SCHEDULER).values_list("key", *Sums._fields)
     at, rolled = _with_mark(stored.filter(**{flag: True}))
     tail = executions.filter(at.tail)

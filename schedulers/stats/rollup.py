@@ -1,4 +1,4 @@
-"""Writing the stats. Every write moves the mark's version, so of two that race, one starts again."""
+"""Writing the stats. Every write raises `RollupMark.version`, so if two writers race, one starts again."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -84,7 +84,8 @@ def take_back(ids: Sequence[int]) -> None:
             _store(_merged(scope, sums.by_key(failed.filter(mark.tail), scope)))
         _store(_merged(Scope.RETRIED, sums.by_key(failed, Scope.SCHEDULER)))
         for scope in (Scope.SCHEDULER, Scope.PERIOD):
-            # Counted and then uncounted, which leaves the time of the failure on record.
+            # Add the failures that are still in the tail, and then subtract them all. The counts fall, and the time of
+            # the last failure stays on record.
             changes = sums.by_key(failed.filter(mark.tail), scope)
             for key, part in sums.by_key(failed, scope).items():
                 changes[key] = changes.get(key, Sums()).plus(part.negated())

@@ -89,13 +89,13 @@ def by_key(executions: QuerySet[SchedulerExecution], scope: str) -> dict[int, Su
 
 
 def by_scope(executions: QuerySet[SchedulerExecution], scopes: Sequence[str]) -> dict[str, dict[int, Sums]]:
-    """For several scopes in one pass, which pays while they have few keys.
+    """As `by_key`, for several scopes in one query. That is quicker only while the scopes have few keys.
 
     Written by hand, because the ORM takes longer to compose it than the database takes to answer.
     """
     found: dict[str, dict[int, Sums]] = {scope: {} for scope in scopes}
     times = {f"{name}_us": db.Microseconds(f"{name}_at") for name in ("executed", "due", "started", "finished")}
-    # The limit keeps the planner from merging the two queries, and so converting a time wherever it is named.
+    # The LIMIT keeps the planner from inlining this subquery, which would repeat each time's conversion at every use.
     converted = executions.values("id", "scheduler_id", "state", "cause", "slot_count", "skip_kind", **times)[: 2**62]
     try:
         rows, params = converted.query.sql_with_params()

@@ -28,7 +28,7 @@ from schedulers.timing.series import INSTANT
 PILE_UP = Setting("ONBEAT_PILE_UP", 5)
 
 MINUTE, DAY_MINUTES = timedelta(minutes=1), 24 * 60
-# A stored copy looks this much further ahead, and is of no use once it is older.
+# A stored copy covers this many minutes beyond the 24 hours, and so can be used until it is that old.
 SPARE_MINUTES = 70
 # A step is about the work of finding one slot, some ten microseconds.
 QUICK_STEPS = 5000

@@ -61,7 +61,7 @@ def _mysql_options(given: dict[str, Any]) -> dict[str, Any]:
     if find_spec("pymysql"):
         from pymysql.connections import Connection
 
-        # The one that is added is Django's.
+        # `isolation_level` is Django's option, not the driver's.
         if unknown := options.keys() - {*inspect.signature(Connection).parameters, "isolation_level"}:
             raise urls.BadURL(f"not have the option {min(unknown)}, which the MySQL driver lacks")
     return options

@@ -118,7 +118,7 @@ def _days(day: str, month: str, weekday: str, year: str, quartz: bool) -> CronDa
         months=fields.values(fields.MONTH, month),
         years=None if year == "*" else fields.values(fields.YEAR, year),
     )
-    # Every kind of year comes round within 28.
+    # The calendar repeats every 28 years, so those years cover every case.
     if not any(days.pick(year * 12 + month - 1) for year in days.years or range(2028, 2056) for month in days.months):
         raise _refusal("It can never fire: no date has that day of month and day of week in that month and year.")
     return days

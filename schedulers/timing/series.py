@@ -76,7 +76,8 @@ class Cron(Expression):
     minutes: tuple[int, ...]
     hours: tuple[int, ...]
     days: Days
-    #: It fires whenever the clock shows a matching time. Otherwise each matching time fires once, shown or not.
+    #: If true, it fires whenever the local clock shows a matching time: twice in a repeated hour, and never in a
+    #: skipped one. If false, each matching time fires exactly once.
     follows_clock: bool
 
     @property
@@ -117,7 +118,7 @@ class Cron(Expression):
         first, end = self._readings(span, low, high)
         if first >= (opening := span.start + span.offset):
             return self._matches(first, end)
-        # All the times in a gap fire as one, at its end.
+        # All the times that a clock change skips fire as one, just after the change.
         return min(self._matches(first, opening + 1), 1) + self._matches(opening + 1, end)
 
     def _matches(self, first: int, end: int) -> int:

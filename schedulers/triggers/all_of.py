@@ -49,7 +49,8 @@ def apply(line: Mapping[Listener, Sequence[TriggerInput]]) -> None:
     firings: list[Firing] = []
     left = {listener: _combine(listener, its_inputs, met_until, firings) for listener, its_inputs in line.items()}
 
-    # A time condition holds only its newest slot, so what it holds is read whenever another comes.
+    # Read the stored inputs of each scheduler that fires. Read those of a time condition that has a new slot too, since
+    # it holds only its newest.
     outdated = {trigger.pk for firing in firings for trigger in firing.listener.triggers}
     outdated |= {held.trigger_id for its in left.values() for held in its if held.is_time}
     stored = defaultdict(list)

@@ -25,7 +25,7 @@ def runs_ended(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
 
 
 def steps_succeeded(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
-    """A child's steps meet no condition, as its end does not."""
+    """Turn finished steps into inputs. A child run sets off no trigger, by its steps or by its end."""
     executions = SchedulerExecution.objects.filter(parent=None).in_bulk({follow_up.subject_id for follow_up in owed})
     schedulers, found = _in_production({execution.scheduler_id for execution in executions.values()}), {}
     numbers = {follow_up.detail["number"] for follow_up in owed}

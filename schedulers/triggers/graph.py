@@ -124,7 +124,7 @@ def dependents(scheduler: Scheduler) -> list[Scheduler]:
 
 
 def followers_of_steps(worker: Worker, steps: Collection[str]) -> list[tuple[str, Scheduler]]:
-    """Each of these steps with a scheduler that follows it, where no other worker would meet the condition."""
+    """The (step, follower) pairs whose condition could no longer be met if this worker lost these steps."""
     found = []
     for trigger in Trigger.objects.filter(step__in=steps).select_related("scheduler").order_by("pk"):
         named = Q(pk=trigger.upstream_id) if trigger.upstream_id else Q(app=trigger.entry["app"])

@@ -50,7 +50,7 @@ class TriggerInput:
     origin: Origin | None
     #: How many runs led to it.
     depth: int = 0
-    #: Given, it counts once for this execution, however often that is retried.
+    #: An execution's id. If set, the input counts only once for that execution, however often it is retried.
     once_for: int | None = None
     #: Only what comes from a run has one.
     slot: Slot | None = None

@@ -40,7 +40,7 @@ class Held:
     def inputs_for(self, lead_slot: datetime) -> dict[int, HeldCause | None]:
         """By trigger id: the newest input for the slot that pairs with this one, used or not."""
         lead = self._input(self.pairing.lead_id, lead_slot, None)
-        # A lead that is backfilled or retried in a later period must not be given that period's data.
+        # A lead that is backfilled or retried after its period has ended must not take a stand-in from a later period.
         ends = self.pairing.lead.plan.next_after(lead_slot)
         before = ends if lead and ends and lead.arrived_at >= ends else None
         partners = self.pairing.partners(lead_slot)
@@ -84,7 +84,10 @@ def apply(listener: Listener, pairing: Pairing, inputs: Sequence[TriggerInput]) 
 
 
 def _hold(listener: Listener, trigger: Trigger, item: TriggerInput, held: Held) -> datetime | None:
-    """Returns the slot that the input counts for. A run by hand fills the newest that is waited for, if any is."""
+    """Store the input, and return the slot that it counts for.
+
+    A manual run counts for the newest slot that lacks it, if there is one.
+    """
     assert item.slot
     slot: datetime | None = held.pairing.schedules[trigger.pk].nearest(item.slot.at)
     if not item.slot.scheduled and slot != item.slot.at:
@@ -108,7 +111,8 @@ def _join(listener: Listener, held: Held, lead_slot: datetime, item: TriggerInpu
     paired = {pk: one for pk, one in inputs.items() if one}
     if len(paired) < len(inputs):
         return
-    # Besides its own pair, it gets what a more frequent upstream has made since, and runs by hand that joined nothing.
+    # The run also gets the unused inputs of a more frequent upstream, up to the paired one, and any manual runs that
+    # joined no slot.
     extra = Q(trigger_id__in=paired, slot__isnull=True)
     for pk, one in paired.items():
         if held.pairing.is_more_frequent(pk):

@@ -87,7 +87,7 @@ class _Tracer:
         rarest = min(schedules.values(), key=lambda schedule: schedule.frequency)
 
         def time_of_day(pk: int) -> time:
-            """Among equals the latest leads, so that 02:00 and 14:00 pair on one day."""
+            """Of equally rare upstreams, the latest in the day is the lead, so 02:00 and 14:00 pair on the same day."""
             plan = schedules[pk].plan
             return (plan.next_after(_sample_start(self.now)) or self.now).astimezone(rarest.plan.zone).time()
 

@@ -68,7 +68,7 @@ class TriggerChecker:
 
 
 def release(scheduler: Scheduler) -> None:
-    """Before it is deleted: refuse if others depend on it."""
+    """Refuse to delete a scheduler that others depend on."""
     if dependents := graph.dependents(scheduler):
         raise Conflict(f"{scheduler} still triggers {wording.some_of(dependents)}.")
 

@@ -100,7 +100,10 @@ def _place(watcher: Watcher) -> Hashable:
 
 
 def _drop_unwanted(watcher: Watcher, now: datetime) -> None:
-    """A dated pattern takes any file that is waiting, so those that the new pattern leaves out must go."""
+    """Forget the waiting files that the new pattern does not match.
+
+    A pattern with dates accepts any file that is already waiting, so they would otherwise still fire.
+    """
     selector = patterns.Selector(watcher, now)
     waiting = watcher.files.filter(state="waiting").values_list("pk", "name")
     if unwanted := [pk for pk, name in waiting if not selector.matches(name)]:

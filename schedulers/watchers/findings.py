@@ -113,7 +113,7 @@ def compare(
             found.back += [known.pk] if known.gone else []
         elif selector.matches(name) and not _has_manifest(watcher, listing, selector, name):
             entry = listing.files[name] = folder.timed(name, entry)
-            # Until a new location has been polled, what is known is of the old one.
+            # Until a new location has been polled, the remembered files are those of the old location.
             first_sight = key not in memory.waiting and not (known and watcher.polled_at)
             if known and versions.same(known.version, entry.version, span[1].date(), link=entry.link):
                 found.back += [known.pk] if known.gone else []
@@ -186,9 +186,9 @@ def _has_manifest(watcher: Watcher, listing: Listing, selector: Selector, name: 
 
 
 def _was_there(watcher: Watcher, entry: Entry) -> bool:
-    """Only for a location that could not be listed when the watcher was saved."""
+    """Whether the file is older than the watcher. Only for a location that could not be listed on saving."""
     start = watcher.watching_since.timestamp()
-    # Servers give whole seconds, and a file of the very second counts as new.
+    # Servers give whole seconds, so a file from the same second as the watcher counts as new.
     return not watcher.surveyed and entry.arrived < (start if entry.arrived % 1 else math.floor(start))
 
 

@@ -33,7 +33,7 @@ def _rows(watcher: Watcher, widened_from: Watcher | None, there: dict[str, Entry
     old = widened_from and patterns.Selector(widened_from, now)
     for name, entry in there.items():
         key = findings.digest(name)
-        # What the old pattern takes, and no poll has seen yet, is still new.
+        # A file that the old pattern matches too, and that no poll has seen yet, is still new.
         if key in memory.waiting or (old and old.matches(name)):
             continue
         # A new location may be the old folder by another name, so a file that is the same keeps its state.

@@ -95,7 +95,10 @@ def explain(reference: schedules.Reference, at: datetime | str | None = None) ->
 
 
 def _made_for_the_past(findings: list[Finding]) -> Collection[str]:
-    """The checks that the record can answer. Nothing says how queues and limits stood, but a prompt start."""
+    """The checks that can be made for a past time.
+
+    Nothing records how queues and limits stood then, so those checks are made only if the run started promptly.
+    """
     run = SchedulerExecution.objects.filter(pk=findings[0].execution_id or 0).first()
     if run is None or findings[0].code == "awaiting":
         return () if findings[0].code == "not_created" else ("active", "stage")

@@ -18,7 +18,7 @@ from schedulers.why import definition, runs, upstream
 from schedulers.why.findings import START_BEAT, Finding, spelled
 
 MOST_RUNS = 5
-#: How long to look for the run before a time. The answer is right without it.
+#: The time limit on the search for the last earlier run. That is only a detail, so the answer can do without it.
 LAST_RUN_SECONDS = 0.02
 BACKFILL = "Backfill that time if the run is still wanted."
 
@@ -123,7 +123,11 @@ def _unfired(scheduler: Scheduler, slot: datetime, now: datetime) -> Finding:
 
 
 def _gap_over(scheduler: Scheduler, slot: datetime) -> SchedulerExecution | None:
-    """A gap stands at its first slot and has no other slot's record inside it, so it is the last one before `slot`."""
+    """The record of a gap that covers `slot`.
+
+    A gap is recorded at its first slot, and no other slot's record falls inside it. So it can only be the last record
+    before `slot`.
+    """
     timed = SchedulerExecution.objects.filter(Q(slot_count__gt=1) | Q(cause__in=["cron", "catch-up"]))
     wanted = search.Query(scheduler_id=scheduler.pk, since=min(scheduler.created_at, slot), until=slot)
     last = search.find(wanted, 1, timed.exclude(skip_kind="closed")).rows
@@ -132,7 +136,7 @@ def _gap_over(scheduler: Scheduler, slot: datetime) -> SchedulerExecution | None
 
 def _untriggered(scheduler: Scheduler, at: datetime, until: datetime, now: datetime) -> list[Finding]:
     above = upstream.runs_for(scheduler, at, until)
-    # A chain's slot reaches it when the runs above it end, which in a backfill is long after the slot.
+    # A triggered scheduler gets a slot only when its upstream runs end, which in a backfill is long after the slot.
     reached = max((run.finished_at or now for run in above), default=at)
     if found := _hindrances(definition.as_of(scheduler, reached), reached, now):
         return found

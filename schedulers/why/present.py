@@ -42,7 +42,7 @@ def findings(scheduler: Scheduler, conditions: Sequence[Condition], now: datetim
 
 
 def _runs(scheduler: Scheduler, now: datetime) -> Iterator[Finding]:
-    """The oldest run in each phase, the newest that is due, and the latest slot if that has made none."""
+    """Findings on the oldest run in each phase, the newest run that is due, and the latest slot if it made no run."""
     unfinished = scheduler.executions.filter(UNFINISHED).values("phase").annotate(first=Min("pk"))
     history = selection.executions(selection.ExecutionFilter(scheduler_id=scheduler.pk))
     last = selection.newest(history.exclude(phase="later")).first()

@@ -13,7 +13,7 @@ MOST_ASKED = 20
 
 
 def runs_for(scheduler: Scheduler, start: datetime, end: datetime) -> list[SchedulerExecution]:
-    """The newest run for that time of each scheduler that it follows. For one that has none, of those above that."""
+    """Each upstream's newest run in that range. For an upstream with none, its own upstreams are searched."""
     found, asked, lacking = [], {scheduler.pk}, [scheduler.pk]
     while lacking and len(asked) <= MOST_ASKED:
         followed = Trigger.objects.filter(scheduler_id=lacking.pop(0), upstream__isnull=False).order_by("pk")

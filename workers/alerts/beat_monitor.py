@@ -18,7 +18,7 @@ class BeatMonitor(Loop):
         self.interval = min(5.0, vitals.SILENT_AFTER() / 4)
         self.chores = [chores.Detector(), chores.Sender()]
         self._looked: datetime | None = None
-        #: Beat may have been well until then.
+        #: The latest time at which beat may still have been healthy. Silence is counted from here.
         self._trusted_until: datetime | None = None
 
     def tick(self, now: datetime) -> None:

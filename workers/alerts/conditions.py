@@ -20,7 +20,7 @@ Event, Kind = AlertRule.Event, Incident.Kind
 
 
 def watch_long_runs(now: datetime) -> None:
-    """One incident for each attempt, which is announced to a rule's recipients when it passes that rule's time."""
+    """Open one incident for each long attempt. A rule's recipients hear of it once it passes that rule's time."""
     running = SchedulerExecution.objects.filter(phase="running")
     if not running.exists():
         return
@@ -33,7 +33,7 @@ def watch_long_runs(now: datetime) -> None:
         long |= Q(started_at__lt=now - timedelta(seconds=shortest))
     own = Subquery(Scheduler.objects.filter(pk=OuterRef("scheduler_id")).values("stuck_after"))
     runs = list(running.filter(long).annotate(allowed=own).only("scheduler_id", "started_at", "claimed_by"))
-    # Looked at twice, so that a run which merely goes on takes no lock.
+    # Check without the lock first, so that a run which has already been reported takes no lock.
     if runs and _passed(runs, limits, now):
         with incidents.exclusively():
             notices = _passed(runs, limits, now)

@@ -64,7 +64,8 @@ def _without_success(rule: AlertRule, start: datetime, deadline: datetime) -> se
     )
     belongs = Q(scheduled_for__gt=start, scheduled_for__lte=deadline)
     if rule.seconds:
-        # A triggered run has the slot that began its chain, which may lie before so short a period.
+        # A triggered run carries the slot that began its chain, which may be before the period. So also go by when it
+        # was made.
         belongs |= Q(cause=SchedulerExecution.Cause.TRIGGER, executed_at__gt=start, executed_at__lte=deadline)
     period = executions.filter(Q(finished_at__gt=start) | Q(phase__isnull=False), belongs)
     if rule.scheduler_id:

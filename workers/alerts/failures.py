@@ -134,7 +134,10 @@ def _replay(
 
 
 def _is_counted(execution_id: int, incident: Incident) -> bool:
-    """A run that is older than all that are remembered is taken for one that somebody has retried."""
+    """Whether the incident has counted this run.
+
+    Only its newest runs are remembered, so an older one is assumed to be a retry of a counted run.
+    """
     forgotten = len(incident.counted) == REMEMBERED_RUNS and execution_id < incident.counted[0]
     return forgotten or execution_id in (incident.execution_id, *incident.counted)
 

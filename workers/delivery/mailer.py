@@ -83,7 +83,7 @@ class Mailer:
                 backend.close()
 
     def _send_patiently(self, compose: Callable[[], Any]) -> None:
-        # Once waiting has not helped, the next messages only check whether the fault was that recipient's.
+        # After a message has failed, later ones get no pauses: one try shows whether the fault was that recipient's.
         pauses = iter(() if self._failures else PAUSES)
         while True:
             reused = self._used

@@ -68,7 +68,7 @@ class Audience:
         return bool(self.users or self.groups or self.addresses or self.channels)
 
     def check_known(self, before: "Audience | None" = None) -> None:
-        """Refuse an id that names nothing. One that was named `before` has been deleted since, which is no mistake."""
+        """Refuse an id that names nothing, unless it was named `before` too: then its row has merely been deleted."""
         kinds = {"users": "user with the id", "groups": "group with the id", "channels": "channel"}
         for kind, words in kinds.items():
             tolerated = getattr(before, kind, ())
@@ -77,7 +77,7 @@ class Audience:
                 raise invalid("params", f"There is no {words} {shown}.")
 
     def check_reach(self, before: "Audience | None" = None) -> None:
-        """Refuse options that reach nobody, unless they say what they said `before`. A group may yet gain members."""
+        """Refuse options that reach nobody, unless they are as `before`. An empty group passes: it may gain members."""
         if (before and before._said() == self._said()) or (self.media and any(self.groups.values())):
             return
         found = self.recipients()
@@ -92,7 +92,7 @@ class Audience:
         return each_once(self.mentions())
 
     def mentions(self) -> Iterator[Recipient]:
-        """A recipient for each time that an entry leads to them."""
+        """The recipients, with repeats: each appears once for every entry that names them."""
         for medium in self.media:
             if not self.names_somebody:
                 yield from (_named(for_user(medium, user), "owner") for user in self.owners)

@@ -20,7 +20,11 @@ class Roster:
 
     @transaction.atomic
     def settle(self, audience: Audience) -> list[Delivery]:
-        """Each entry of the params is looked up once. A retry with other params adds and drops entries."""
+        """Store the run's deliveries, and return them.
+
+        Each entry of the params, such as a group, is expanded only once. A retry with other params adds and drops
+        entries.
+        """
         if all(row.state == State.SKIPPED and not row.attempts for row in self._by_key.values()):
             # Nothing has been sent, so nothing is fixed yet.
             self._stored.delete()

@@ -44,13 +44,17 @@ def defaults(name: str) -> dict[str, Any] | None:
         return None
     found = {"timeout": celery_time_limits.timeout(task), "rate": _rate(task), "expires": celery_retries.expires(task)}
     if celery_retries.has_own_rules(task):
-        # This counts only for attempts that were lost or killed, which Celery repeats only under `acks_late`.
+        # `max_retries` then applies only to attempts that were lost or killed. Celery repeats those only under
+        # `acks_late`.
         found |= {"decides_retries": True, "max_retries": None if task.acks_late else 0}
     return {option: value for option, value in found.items() if value is not None}
 
 
 def _rate(task: Task) -> str | None:
-    """Celery spaces starts evenly, so this takes the shortest period that is no faster, and at most a tenth slower."""
+    """The task's `rate_limit` as a rate.
+
+    Celery spaces starts evenly, so this takes the shortest period whose rate is no faster, and at most a tenth slower.
+    """
     try:
         per_second = celery_time.rate(task.rate_limit)
     except (KeyError, ValueError):
@@ -115,7 +119,7 @@ def run(worker: Worker, name: str, job: Job[Any]) -> Any:
     ):
         traced = tracer(request["id"], call.args, call.kwargs, request)
     if retries.asked:
-        # Celery would have sent it by now, even if the task went on and returned.
+        # Celery sends a retry as soon as it is asked for, so it counts even if the task went on and returned.
         raise retries.failure(retries.asked)
     if traced.info is None:
         return results.leniently(traced.retval)

@@ -39,7 +39,7 @@ def run(worker: Worker, command: list[str], job: Job[Any]) -> None:
         # Python holds back what it prints to a pipe, which would keep it from the live log.
         variables = {"PYTHONUNBUFFERED": "1", **environment.inherited(worker.withheld)}
         process = _start(worker, command, variables | (worker.env or {}) | secrets | facts)
-        # The tie is for when every one of onbeat's own processes is killed at once.
+        # The command must die even if all of onbeat's processes are killed at once, and none is left to kill it.
         with processes.tied_to_this_process(process.pid), process:
             if job.cancelled:
                 process.terminate()

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 CHECK_SECONDS = 0.05
 
-# For each loop that `complete` runs, the way to have a call made by the thread that waits for it.
+# For each event loop that `complete` runs: an executor that makes calls on the thread which waits for that loop.
 _owners: WeakKeyDictionary[asyncio.AbstractEventLoop, Executor] = WeakKeyDictionary()
 
 

@@ -57,7 +57,10 @@ class TaskName(NamedTuple):
         return self.path if self.alias == DEFAULT_TASK_BACKEND_ALIAS else f"{self.path}@{self.alias}"
 
     def defaults(self) -> dict[str, Any] | None:
-        """Nothing, if the alias is another backend's here, as in a project's tests."""
+        """The options of its backend.
+
+        None if the alias names a backend that is not onbeat's, as in a project's tests.
+        """
         return getattr(task_backends[self.alias], "defaults", None)
 
     def find(self) -> Task[..., Any]:

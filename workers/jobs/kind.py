@@ -162,7 +162,10 @@ def _check_params(worker: Worker, actions: list[Action], params: JsonObject, com
 
 
 def _defaults(worker: Worker) -> dict[str, Any]:
-    """A process that lacks the handler or the task keeps what another has stored. A task's may be invalid."""
+    """The options that the handler or task declares, or the stored copy if this process lacks that code.
+
+    Raises a ValidationError if a task's options are invalid.
+    """
     stored = worker.defaults if isinstance(worker.defaults, dict) else {}
     if worker.handler:
         known = handlers.registered.get(worker.handler)
@@ -180,7 +183,10 @@ def store_defaults_of_tasks() -> None:
 
 
 def _needs_own_process(action: Action) -> bool:
-    """What a command leaves running ends with that process, and a management command assumes one."""
+    """A command needs one, so that what it leaves running ends with it.
+
+    A management command assumes that it has one.
+    """
     if action.type == "handler":
         return action.value in handlers.registered and handlers.registered[action.value].isolated
     return action.type != "task"

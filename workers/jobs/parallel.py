@@ -61,7 +61,7 @@ async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellat
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from None
     finally:
-        # Those that a failure kept from starting were not forgotten.
+        # Close the coroutines that never started, or they would be reported as never awaited.
         for left in calls if isinstance(calls, Collection) else [call]:
             if isinstance(left, Coroutine):
                 left.close()

@@ -29,8 +29,9 @@ def signal_on_parent_death(number: int) -> None:
 def tied_to_this_process(pid: int) -> Iterator[None]:
     """On Linux, the system kills that process if this one dies inside the block.
 
-    A pipe signals its owner when either end is closed. Asking in the child, with `signal_on_parent_death`, would make
-    `subprocess` copy this whole process, which takes several times as long as a short command.
+    It uses a pipe that is set to send that process SIGKILL when either end closes. `signal_on_parent_death` must be
+    called in the child, which would make `subprocess` copy this whole process. That takes several times as long as a
+    short command.
     """
     if sys.platform != "linux":
         yield
@@ -77,7 +78,10 @@ def send(processes: Iterable[psutil.Process], number: int) -> None:
 
 
 def interrupt(process: psutil.Process, *numbers: int) -> None:
-    """Signal its main thread. Linux may give a second signal to any thread, and Python then sleeps through both."""
+    """Send the signals to the process's main thread.
+
+    Linux may otherwise give the second of two signals to another thread, and Python then sleeps through both.
+    """
     for number in numbers:
         if sys.platform != "linux":
             send([process], number)

@@ -81,7 +81,7 @@ def _pattern_properties(
 def _additional_properties(
     validator: Any, allowed: object, instance: object, schema: dict[str, Any]
 ) -> Iterator[ValidationError]:
-    """jsonschema's own, shown the keys that match a pattern as if they were named."""
+    """jsonschema's own check, after the keys that match a pattern have been listed under `properties`."""
     keys, patterns = instance if isinstance(instance, dict) else (), schema.get("patternProperties", ())
     matched = [key for key in keys if any(_matches(pattern, key) for pattern in patterns)]
     named = {"properties": {*schema.get("properties", ()), *matched}}

@@ -161,7 +161,7 @@ class StepBlock:
         if self._steps.suspending:
             raise Suspended
         if self._steps.is_recorded and in_transaction():
-            # If that were rolled back, the step would be on record as done.
+            # If the transaction were rolled back, the step would still be on record as done.
             raise PermanentError("A step cannot be inside a transaction. Put the transaction inside it.")
         self._try = Try(self._steps.next_number(), self.name, clock.timestamp())
         self._steps.note_open(self.name, is_open=True)

@@ -92,7 +92,7 @@ def _wait(steps: Steps, name: str, kind: str, request: Callable[[], Request], re
             raise PermanentError(f"The step {name!r} cannot wait inside the step {outer!r}, which would run again.")
         stored = steps.take(name, kind)
         steps.used.add(name)
-        # A map that was cut short while it made its children has a later try.
+        # A map that was interrupted while it made its children has several tries. Use the last.
         while stored and steps.stored[name]:
             stored = steps.stored[name].popleft()
         if stored and stored.state == "succeeded":

@@ -40,10 +40,10 @@ def decimals_of(value: Number, style: Style) -> int:
     places = _places(number)
     may_round = style.currency or style.percent or isinstance(style, Figure | Chart)
     if may_round and places > 6 and len(number.as_tuple().digits) >= FLOAT_DIGITS:
-        # Three digits that count.
+        # At least three significant digits.
         wanted = max(1 if style.percent else 2, 2 - number.adjusted())
         return wanted if wanted <= MOST_DECIMALS else 2 if style.currency or style.percent else places
-    # A float has lost the zero of 12.50.
+    # A float cannot tell 12.5 from 12.50, so one decimal is shown as two.
     return 2 if places == 1 and not style.percent and (style.currency or isinstance(value, float)) else places
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from schedulers.lifecycle.records import ClaimRequest, Exchange, Position
 
-#: A search counts as slow if it takes this much longer than its claims account for.
+#: A search is slow if it takes this much longer than `SECONDS_PER_CLAIM` for each run that it claims.
 SLOW_SECONDS = 0.001
 SECONDS_PER_CLAIM = 20e-6
-#: So many searches in a row must be slow, since a busy server makes any one of them so.
+#: This many searches in a row must be slow, since on a busy server any single one may be.
 SLOW_IN_A_ROW = 4
 #: After a slow search, the bookmark is used for this many times as long as that took.
 USED_FOR = 10

@@ -30,7 +30,7 @@ class Channel:
     def __init__(self, control: socket.socket, writer: pipe.Writer) -> None:
         self.control = control
         self.writer = writer
-        #: One thread reads the socket at all times, and the Celery worker the pipe.
+        #: True in a shared runner. There a thread always reads the socket, and the Celery worker always reads the pipe.
         self.is_shared = False
         #: The step that raw output belongs to.
         self.raw_step = ""
@@ -173,7 +173,10 @@ def capture_output(host: RunHost) -> None:
 
 
 def _out_of_the_jobs_way(handler: logging.Handler) -> logging.Handler:
-    """In place of one that writes to the console, one that goes on doing so for the operator's log alone."""
+    """Replace a console handler, which would now write to the job's log, with one that keeps the real console.
+
+    The replacement takes only the operator's log. Any other handler is returned as it is.
+    """
     stream = getattr(handler, "stream", None)
     if stream not in (sys.stdout, sys.stderr):
         return handler

@@ -171,7 +171,7 @@ class QueueConsumer:
         work, self._next = self._next, Round(self._next.ended[MOST_AT_ONCE:])
         del work.ended[MOST_AT_ONCE:]
         if failures := [run for run in work.ended if run.has_failed]:
-            # They wait only behind claims. The first round trip that has none takes them.
+            # Failures are held back to be written together, but only while there is work to claim.
             if work.request and time.monotonic() - self._failed_at < GATHER_FAILURES_SECONDS:
                 work.ended = [run for run in work.ended if not run.has_failed]
                 self._next.ended += failures
@@ -260,7 +260,7 @@ class QueueConsumer:
             self._next.unstarted += claimed
             return
         if self._term != term:
-            # The fork server has killed them, or is about to.
+            # The lease has lapsed, so the fork server has killed the idle runners, or is about to.
             self._term = term
             self.slots.retire_idle()
         runnable = []
@@ -311,7 +311,7 @@ class QueueConsumer:
     def _check_on(self, runs: Collection[Run]) -> dict[int, str]:
         reasons = claims.reasons_to_stop([run.claim for run in runs])
         self.recorder.orphans.tick(clock.now())
-        # On SQLite this may wait for the write lock, which a stop need not.
+        # On SQLite, storing output may wait for the write lock. Skip it if a job has to be stopped now.
         if not any(reasons.get(run.claim.id) and not run.stopped for run in runs):
             recorder.store_output([run for run in runs if run.has_unstored])
         return reasons

@@ -53,7 +53,7 @@ class Errands:
         return not owes_suspensions and len(self._unsignalled) < MOST_UNSIGNALLED
 
     def note_claims(self, count: int) -> None:
-        """Each of these runs may suspend too, so recording two for each shrinks a backlog."""
+        """During a backlog, two suspensions must be recorded for each run claimed, since that run may suspend too."""
         self._suspensions_owed = 2 * min(count, self.slots.size)
 
     def note_starts(self, delays: Mapping[int, float]) -> None:
@@ -96,7 +96,7 @@ class Errands:
         self._writes.submit(answer, answered)
 
     def wait_briefly(self, call: ChildCall) -> None:
-        # While runs are suspending in numbers, a short wait would mostly add a transaction to each.
+        # While suspensions are waiting to be recorded, a short wait would usually only add a transaction to them.
         self._short_waits.begin(call, is_allowed=not (self._suspending or self.is_closing()))
 
     def suspend(self, run: Run) -> None:
@@ -110,11 +110,11 @@ class Errands:
         self._writes.submit(partial(self.recorder.suspend, run), suspended, suspended)
 
     def _follow_up(self, *, more: object = True) -> None:
-        """Beat would do them too, but later."""
+        """Do the follow-ups now. Beat would do them too, but later."""
         self._follow_ups_owed |= bool(more)
         if self._follow_ups_owed and not self._following:
             self._following = True
-            # A parent in a short wait needs none of those that its children leave, so they gather.
+            # A parent in a short wait does not need its children's follow-ups, so let them gather into a batch.
             self.loop.after(GATHER_SECONDS, self._do_follow_ups) if self._short_waits.waiters else self._do_follow_ups()
 
     def _do_follow_ups(self) -> None:

@@ -163,7 +163,7 @@ def main(descriptor: str, life_lock: str, *modules: str) -> None:
     for module in ("workers.runtime.runner", "workers.jobs.waits", *modules):
         import_module(module)
     connections.close_all()
-    # The collector then leaves these pages alone, so runners go on sharing them.
+    # The garbage collector then leaves these memory pages alone, so runners go on sharing them.
     gc.freeze()
     ForkServer(socket.socket(fileno=int(descriptor)), int(life_lock) if life_lock else None).watch()
 

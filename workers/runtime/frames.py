@@ -36,7 +36,7 @@ class Progressed(NamedTuple):
 
 
 class Traced(NamedTuple):
-    """The span that what follows the run goes on from."""
+    """The attempt's span, which the run's retries, children and triggered runs continue."""
 
     run_id: int | None
     trace: Carrier

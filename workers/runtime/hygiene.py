@@ -1,4 +1,4 @@
-"""Keeping what one job leaves behind from the next. It runs after every job, so each check must be very cheap."""
+"""Keeping one job's leftovers away from the next. It runs after every job, so each check must be very cheap."""
 
 import decimal
 import fcntl
@@ -107,7 +107,10 @@ class Hygiene:
             time.tzset()
 
     def accept_size(self) -> None:
-        """After a target's first job, which may load much that its later ones share."""
+        """Measure growth from the present size.
+
+        Call it after a target's first job, which may load much for later ones.
+        """
         self._peak = _peak_megabytes()
 
     def is_worn_out(self) -> bool:

@@ -58,7 +58,7 @@ class LogBuffer:
         return bool(self._head or self._tail)
 
     def unstored(self) -> list[Chunk]:
-        """They no longer change. Once they are committed, give them to `stored`."""
+        """The chunks still to be stored, which are closed to further output. Once committed, give them to `stored`."""
         with self._lock:
             self._open = None
             return [*self._head, *self._tail]

@@ -14,16 +14,16 @@ from workers.jobs.job import Job
 # How long a job's process waits for its events and spans to be sent.
 FLUSH_SECONDS = 2.0
 
-#: By the module that a project loads to use it: what is entered before an attempt, and left after it.
+#: By the name of each library's module: a context manager to put around every attempt, if that module is loaded.
 registered: dict[str, Callable[["Observed"], AbstractContextManager[None]]] = {}
-#: Each sends what an observer's library still holds in memory. An observer adds its own when there is something.
+#: Functions that flush what a library holds in memory. An observer adds its own when it has something to send.
 unsent: set[Callable[[], object]] = set()
 
 
 class Observed:
     """One attempt, or one resume of it."""
 
-    #: Set before the observers are left. One may replace it.
+    #: Set before the observers' context managers exit. An observer may replace it.
     outcome: Outcome
     #: What the job raised, if anything.
     error: BaseException | None = None

@@ -17,7 +17,10 @@ class OrphanedClaims(Loop):
         self._watched: dict[tuple[int, int | None], float] = {}
 
     def add(self, token: int, *, started: int | None = None) -> None:
-        """A whole claim that reached no runner, or else the one execution of it that may have `started`."""
+        """Watch a claim whose runs never reached a runner, to hand them back.
+
+        With `started`, watch only that execution. It may have run, so its attempt is counted as lost instead.
+        """
         self._watched[token, started] = time.monotonic() + WATCH_SECONDS
 
     def __bool__(self) -> bool:

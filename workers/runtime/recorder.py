@@ -116,7 +116,7 @@ class Recorder:
             work.asked_at = (now := clock.now()).timestamp()
             return finishing.finish_and_claim(outcomes, work.lines, work.request, now)
         except Exception as error:
-            # Either half may have been committed, unseen.
+            # The finishes or the claims may have been committed although the call raised.
             db.reconnect()
             if work.request:
                 self.orphans.add(work.request.token)

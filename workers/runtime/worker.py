@@ -39,7 +39,7 @@ def serve(queues: Sequence[str], concurrency: int, on_stop: Callable[[], object]
         signal.signal(number, told_to_stop)
     signal.set_wakeup_fd(consumer.loop.waker.fileno(), warn_on_full_buffer=False)
     doorbell.answer_locally(consumer.wake)
-    # What start-up made lives for good, and a large batch would have the collector walk it again and again.
+    # Objects made at start-up live for good. Otherwise a large batch would have the garbage collector rescan them.
     gc.freeze()
     # A worker counts as alive from its first renewal, so that waits until it can run a job.
     while not consumer.is_ready and not consumer.closing:

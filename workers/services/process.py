@@ -45,7 +45,7 @@ class ServiceProcess(threading.Thread):
             self.reason, runner = f"Its process could not be started: {error}", None
         if runner:
             try:
-                # Only now, when the fork server would kill the runner, does a lease that holds stay safe to act on.
+                # Check the lease after the fork. If it lapses from here on, the fork server kills the runner.
                 if self.leased():
                     self._follow(runner)
             finally:

@@ -42,7 +42,8 @@ def exchange(successes: Sequence[Outcome], lines: Lines, request: ClaimRequest |
             if request and not freed and not lines:
                 done.claims = _claim(request, now)
                 return done
-    # Look for waiting runs only after the commit, as whoever adds one does. The later of the two sees the other.
+    # Look for waiting runs only after the successes are committed. Whoever adds a waiting run also admits after its
+    # commit, so whichever commits last sees the other's change.
     lines = Lines(lines.groups | _awaited(freed.groups), lines.limits | freed.limits)
     if lines or request:
         with db.short_transaction(savepoint=False):
@@ -86,7 +87,7 @@ def _record_successes(successes: Sequence[Outcome], done: Exchange, now: datetim
 
 
 def _awaited(groups: set[Group]) -> set[Group]:
-    """Those whose scheduler has a run in any line. In a burst, nearly none has."""
+    """The groups whose scheduler has a run that waits for its turn. In a burst, nearly none has."""
     if not groups:
         return groups
     waiting = f"SELECT 1 FROM {sql.executions()} e WHERE e.phase = 'turn' AND e.scheduler_id = s.id LIMIT 1"

@@ -164,7 +164,7 @@ def _record_successes() -> str:
 def _lock(kind: int, ids: str) -> str:
     """Only this function takes these locks, in order and for one statement, so the wait for one is always short.
 
-    They order it with whoever adds a waiting run and then admits: the later of the two sees what the other did.
+    They also order it with whoever adds a waiting run and then admits: whichever locks last sees the other's change.
     """
     numbers = f"SELECT DISTINCT mod(id, 2147483647)::int n FROM unnest({ids}) id ORDER BY 1"
     return f"PERFORM pg_advisory_xact_lock({kind}, n) FROM ({numbers}) ordered;"

@@ -19,9 +19,10 @@ IN_ORDER = "ORDER BY e.precedence, e.place, e.id"
 SUCCEED = "state = 'succeeded', phase = NULL, claim = NULL, lease_id = NULL, failed_reason = NULL"
 #: Whether a run that ends makes room for others of its group.
 HOLDS_GROUP = "(e.exclusive OR e.concurrency IS NOT NULL)"
-#: Whether a run's claim lets another of its key into the queue. Under a lower concurrency, only its end does.
+#: Whether claiming a run lets the next of its key into the queue. With a concurrency of `QUEUED_FOR_A_KEY` or less,
+#: only the run's end does.
 MAKES_ROOM_IN_QUEUE = f"e.key_value IS NOT NULL AND (e.concurrency IS NULL OR e.concurrency > {QUEUED_FOR_A_KEY})"
-#: A resume goes on with the attempt that suspended, so that keeps its start.
+#: A resume continues the attempt that suspended, so `started_at` stays as it is.
 STARTED_AT = "CASE WHEN resumed_at IS NULL THEN {} ELSE started_at END"
 
 
@@ -98,7 +99,7 @@ def limit_room(limit_id: str, now: str) -> str:
     size = "CAST(l.size AS SIGNED)" if db.vendor() == "mysql" else "l.size"
     room = db.least(
         _if("l.size IS NOT NULL", f"{size} - {members('ready', 'running')}"),
-        # The empty name keeps this a list, which the index of ready runs does not answer.
+        # The empty phase keeps this an IN list, so that the database does not choose the index of ready runs.
         _rate_room("l", members("ready", ""), _charges(f"c.limit_id = {limit_id}", now)),
     )
     return f"{_front(room, limit_line(limit_id))} LEFT JOIN {db.table(ConcurrencyLimit)} l ON l.id = {limit_id}"
@@ -111,7 +112,11 @@ def _front(room: str, line: str) -> str:
 
 
 def _rate_room(rated: str, queued: str, charged: str) -> str:
-    """A queued run counts as started, so the rate holds whenever it is claimed. A resume is free, and goes alone."""
+    """How many runs a rate lets go.
+
+    A queued run counts as started, so the rate holds whenever it is claimed. A resumed run is not charged, and is
+    admitted on its own.
+    """
     left = f"CASE WHEN h.resumed_at IS NULL THEN {rated}.rate_count - {queued} - {charged} ELSE 1 END"
     return _if(f"{rated}.rate_count IS NOT NULL", left)
 

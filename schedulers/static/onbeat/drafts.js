@@ -12,7 +12,7 @@
   const isTick = (field) => ["checkbox", "radio"].includes(field.type);
   const idOf = (field) => (isTick(field) ? `${field.name}=${field.value}` : field.name);
 
-  // By where it is sent, since a login leads back there. Each step that waits for an approval has a form of its own.
+  // Drafts are keyed by the form's address, where a login leads back to, and by step, as each approval has a form.
   function keyOf(form) {
     const { pathname, search } = new URL(form.getAttribute("action") ?? "", location.href);
     return ["onbeat draft", notice.dataset.user, pathname + search, form.elements.step?.value].join(" ");
@@ -59,7 +59,7 @@
       for (const field of fieldsOf(form)) if (values[idOf(field)]?.length) write(field, values[idOf(field)].shift());
     };
     fill();
-    // Some boxes come later, such as those for the parameters of the report that has just been put back.
+    // Some fields are added later, such as those for the parameters of a report that the draft has just restored.
     new MutationObserver(fill).observe(form, { childList: true, subtree: true });
     notice.hidden = false;
     notice.querySelector("button").addEventListener("click", () => {

@@ -15,7 +15,7 @@ from workers.services.supervisor import Supervisor
 
 
 class Command(base.Command):
-    help = "Keep stay-alive schedulers running. SIGTERM or Ctrl-C stops them in good order; a second one kills them."
+    help = "Keep always-on schedulers running. SIGTERM or Ctrl-C stops them in good order; a second one kills them."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--queues", default=EVERY_QUEUE, help="Comma-separated queues to serve; all by default.")

@@ -12,9 +12,9 @@ from schedulers import db
 from workers.jobs.errors import JobFailed
 from workers.reports.profiles import size_of
 
-#: How much goes into one segment, in bytes of text. A cell, or any other part, counts for some more than it holds.
+#: A segment's size in bytes of text, and the overhead that is counted for each cell and each other part.
 SEGMENT, CELL, PART = 300_000, 40, 2000
-#: The last rows of a segment report their pages. They are more than two pages hold.
+#: This many rows at a segment's end report which page they are on. That is more rows than two pages hold.
 MARKED_ROWS = 150
 FOOTERS_AT_ONCE = 250
 #: The segments are joined in memory.

@@ -30,7 +30,7 @@ DAY = timedelta(days=1)
 # What XML cannot hold, and text that would be read as Excel's escape for it.
 UNSAFE = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 SPECIAL = re.compile(f"[&<>\r]|{UNSAFE.pattern}")
-#: In a look, the format of text whose first letter is Arabic or Hebrew.
+#: The key, among a `Look`'s formats, for text whose first letter is Arabic or Hebrew.
 RIGHT_TO_LEFT = "rtl"
 
 
@@ -39,7 +39,7 @@ class Look:
 
     def __init__(self, formats: dict[str, Format], *, amounts: bool = False) -> None:
         self.styles = {kind: f' s="{format._get_xf_index()}"' for kind, format in formats.items()}
-        #: Its numbers stay numbers even if that loses a far decimal.
+        #: Whether its numbers stay numbers even if Excel then drops their last decimals.
         self.amounts = amounts
 
 

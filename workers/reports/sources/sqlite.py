@@ -35,7 +35,7 @@ class Source(base.Source):
         self.connection = sqlite3.connect(location, uri=True, timeout=min(request.seconds_left, base.CONNECT_SECONDS))
         self.connection.set_authorizer(_authorise)
         self.connection.set_progress_handler(lambda: request.seconds_left <= 0, 10_000)
-        # Answers with SQLite's own functions, once the query's have been replaced.
+        # `_in_zone` replaces the date functions of the query's connection. This one still has SQLite's own.
         self.plain = sqlite3.connect(":memory:")
 
     def quote(self, text: str) -> str:
