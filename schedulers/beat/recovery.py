@@ -27,8 +27,10 @@ class Admitter(Loop):
         self._after: Group | None = None
 
     def tick(self, now: datetime) -> None:
-        for limit in ConcurrencyLimit.objects.all():
+        limits = list(ConcurrencyLimit.objects.all())
+        for limit in limits:
             limit.follow_rate()
+        admission.set_idle_queues_aside([limit.pk for limit in limits], now)
         self._after = admission.admit_waiting(self._after)
 
 

@@ -16,7 +16,7 @@ from schedulers import db
 from schedulers.db import bulk
 from schedulers.lifecycle import exchange, rows
 from schedulers.lifecycle.records import Group, Lines
-from schedulers.models import PausedQueue, RateCharge, Scheduler, SchedulerExecution
+from schedulers.models import PausedQueue, Process, RateCharge, Scheduler, SchedulerExecution, UnservedQueue
 from schedulers.process import clock, doorbell
 
 BATCH = 1000
@@ -146,11 +146,29 @@ def locked_in_order(chosen: QuerySet[SchedulerExecution], *, skip_locked: bool =
 
 
 def give_up_room(queue: str) -> None:
-    """A paused queue's runs go back in line, so that they keep no other queue's from a limit."""
+    """The runs of a paused or unserved queue go back in line, so that they keep no other queue's from a limit."""
     holding = executions.filter(phase="ready", queue=queue, limit_id__isnull=False)
-    limit_ids = set(holding.values_list("limit_id", flat=True).distinct())
-    holding.update(phase="limit")
-    admit_after_commit(Lines(limits={pk for pk in limit_ids if pk}))
+    with db.short_transaction():
+        free = rows.read(rows.Run, locked_in_order(holding, skip_locked=True))
+        bulk.update_all(SchedulerExecution, [run["id"] for run in free], {"phase": "limit"})
+        admit_after_commit(Lines(limits={run["limit_id"] for run in free if run["limit_id"]}))
+
+
+def set_idle_queues_aside(limit_ids: Collection[int], now: datetime) -> None:
+    """Take these limits' room back from the queues whose runs cannot start. Note which queues are served again."""
+    holding = executions.filter(limit_id__in=db.numbers(limit_ids), phase="ready")
+    queues = set(holding.order_by().values_list("queue", flat=True).distinct())
+    noted = set(UnservedQueue.objects.values_list("name", flat=True))
+    if not (queues or noted):
+        return
+    workers = list(Process.objects.filter(role=Process.Role.WORKER, expires_at__gte=now))
+    # With no Celery worker at all, as during a restart, no queue is kept waiting by another.
+    unserved = {name for name in queues | noted if workers and not any(worker.serves(name) for worker in workers)}
+    if served := noted - unserved:
+        UnservedQueue.objects.filter(name__in=served).delete()
+    bulk.insert_rows(UnservedQueue, [{"name": name} for name in unserved - noted], skip_duplicates=True)
+    for name in queues & {*unserved, *PausedQueue.objects.values_list("name", flat=True)}:
+        give_up_room(name)
 
 
 def waiting_queues() -> list[str]:

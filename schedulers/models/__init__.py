@@ -12,7 +12,7 @@ from schedulers.models.notice import FailedNotice
 from schedulers.models.origin import Origin
 from schedulers.models.periodic import PeriodicTaskState
 from schedulers.models.process import Leader, Process
-from schedulers.models.queue import AdmissionLock, ConcurrencyLimit, PausedQueue, RateCharge
+from schedulers.models.queue import AdmissionLock, ConcurrencyLimit, PausedQueue, RateCharge, UnservedQueue
 from schedulers.models.reception import Reception
 from schedulers.models.reminder import Reminder
 from schedulers.models.report import Report
@@ -66,6 +66,7 @@ __all__ = [
     "Submission",
     "Target",
     "Trigger",
+    "UnservedQueue",
     "WatchedFile",
     "Watcher",
     "Worker",

@@ -17,6 +17,15 @@ class PausedQueue(models.Model):
         return self.name
 
 
+class UnservedQueue(models.Model):
+    """A queue that no Celery worker serves. While it has a row here, its runs take no room under a shared limit."""
+
+    name = models.CharField(max_length=100, unique=True)
+
+    class Meta:
+        default_permissions = ()
+
+
 class ConcurrencyLimit(models.Model):
     """At most `size` runs at once and `rate` starts, across all the schedulers that name it and all machines."""
 

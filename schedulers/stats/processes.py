@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import Count, Min, QuerySet
 
-from schedulers.models import PausedQueue, Process, SchedulerExecution
+from schedulers.models import PausedQueue, Process, SchedulerExecution, UnservedQueue
 from schedulers.models.execution import DEAD_LETTER, UNFINISHED
 from schedulers.models.process import EVERY_QUEUE
 from schedulers.process import clock
@@ -50,14 +50,16 @@ def queues() -> list[Queue]:
     executions = SchedulerExecution.objects
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     since: dict[str, datetime] = {}
+    paused = set(PausedQueue.objects.values_list("name", flat=True))
+    set_aside = {*paused, *UnservedQueue.objects.values_list("name", flat=True)}
     unfinished = executions.filter(UNFINISHED).values_list("queue", "phase", "state")
     for name, phase, state, count, due_at in unfinished.annotate(count=Count("*"), due=Min("due_at")):
         counts[name]["later" if phase == "later" else state] += count
-        if phase == "ready":
+        # Such a queue's runs wait in line for their limit even when it has room.
+        if phase == "ready" or (phase == "limit" and name in set_aside):
             since[name] = min(due_at, since.get(name, due_at))
     for name, count in executions.filter(DEAD_LETTER).values_list("queue").annotate(count=Count("*")):
         counts[name]["failed"] = count
-    paused = set(PausedQueue.objects.values_list("name", flat=True))
     workers = list(live_processes().filter(role=Process.Role.WORKER))
     names = {"default", *counts, *paused, *(name for worker in workers for name in worker.queues)} - {EVERY_QUEUE}
     return [

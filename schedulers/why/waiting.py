@@ -14,6 +14,7 @@ from schedulers.models import (
     Scheduler,
     SchedulerExecution,
     Step,
+    UnservedQueue,
 )
 from schedulers.models.execution import UNFINISHED
 from schedulers.stats import processes, vitals
@@ -57,8 +58,9 @@ def standing(run: SchedulerExecution, scheduler: Scheduler, now: datetime) -> St
             return Standing("held", words, "Wait for those, or give the map a higher concurrency.")
     obstacle = queue_obstacle(run.queue)
     bound = _group(run, scheduler, now) if run.phase == "turn" else None
-    # A paused queue's runs stay in line for their limit even when it has room.
-    if run.phase == "limit" and not (obstacle and obstacle.code == "queue_paused"):
+    # The runs of a paused or unserved queue stay in line for their limit even when it has room.
+    is_set_aside = obstacle and (obstacle.code == "queue_paused" or UnservedQueue.objects.filter(name=run.queue))
+    if run.phase == "limit" and not is_set_aside:
         bound = _limit(run, scheduler, now)
     if bound:
         return bound

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 from schedulers import db
 from schedulers.lifecycle.records import Claim
-from schedulers.models import ConcurrencyLimit, PausedQueue, RateCharge, Scheduler, SchedulerExecution, Trigger
+from schedulers.models import (
+    ConcurrencyLimit,
+    PausedQueue,
+    RateCharge,
+    Scheduler,
+    SchedulerExecution,
+    Trigger,
+    UnservedQueue,
+)
 
 #: The most that one pass admits from one line.
 MOST_ADMITTED = 1000
@@ -59,9 +67,10 @@ def _by_group(alias: str) -> str:
 
 
 def limit_line(limit_id: str) -> str:
-    """A paused queue's runs are passed over, so that they keep no other queue's from the limit."""
-    paused = f"SELECT 1 FROM {db.table(PausedQueue)} p WHERE p.name = e.queue"
-    return f"FROM {executions()} e WHERE e.phase = 'limit' AND e.limit_id = {limit_id} AND ({paused}) IS NULL"
+    """The runs of a paused or unserved queue are passed over, so that they keep no other queue's from the limit."""
+    rows = (f"SELECT 1 FROM {db.table(model)} q WHERE q.name = e.queue" for model in (PausedQueue, UnservedQueue))
+    may_start = " AND ".join(f"({row}) IS NULL" for row in rows)
+    return f"FROM {executions()} e WHERE e.phase = 'limit' AND e.limit_id = {limit_id} AND {may_start}"
 
 
 def group_room(scheduler_id: str, key_hash: str, now: str) -> str:

@@ -1,5 +1,7 @@
-from schedulers import client
-from schedulers.models import AuditEntry
+from schedulers import client, stats, why
+from schedulers.beat.recovery import Admitter
+from schedulers.lifecycle.lease import Lease
+from schedulers.models import AuditEntry, Process
 from schedulers.operations import queues
 from tests.support.api import client_for
 
@@ -40,6 +42,31 @@ def test_a_limit_holds_across_schedulers_and_admits_by_priority(sim, make):
     editor.patch(f"/limits/{limit}", {"size": 3})
     sim.tick()
     assert (sim.claim().id, sim.claim()) == (runs[1].pk, None)
+
+
+def test_an_unserved_queue_keeps_no_other_from_a_limit_and_is_still_named_as_the_cause(sim, make):
+    def phases():
+        Admitter().tick(sim.now)
+        sim.commit()
+        return [client.get_execution(run).phase for run in (*stranded, other)]
+
+    limit = client_for().post("/limits", {"name": "warehouse", "size": 1}).json()["id"]
+    on_gpu = make(concurrency_limit_id=limit, queue="gpu", overlap="allow")
+    stranded = client.trigger_many(on_gpu, [{}] * 2)
+    sim.jump(1)
+    other = client.trigger(make(concurrency_limit_id=limit))
+    assert phases() == ["ready", "limit", "limit"]
+
+    Lease(Process.Role.WORKER, queues=["default"]).tick(sim.now)
+    assert phases() == phases() == ["limit", "limit", "ready"]
+    assert [queue.name for queue in stats.queues() if queue.unserved] == ["gpu"]
+    assert "no_worker" in [finding.code for finding in why.explain(on_gpu).findings]
+    assert "limit" not in [finding.code for finding in why.explain(on_gpu).findings]
+    client.wait(other)
+    assert phases() == ["limit", "limit", None]
+
+    Lease(Process.Role.WORKER, queues=["gpu"]).tick(sim.now)
+    assert phases() == ["ready", "limit", None]
 
 
 def test_a_paused_queue_keeps_no_other_from_a_limit(sim, make):
