@@ -100,7 +100,7 @@ class WatcherPages(DefinitionPages[Watcher]):
 
 
 def _badge(file: WatchedFile, outcomes: list[receptions.Outcome]) -> str:
-    if file.reason == by_hand.REASON:
+    if file.is_about_to_fire:
         return markup.badge("about to fire", "busy")
     if not outcomes:
         return markup.badge(file.get_state_display(), "warn" if file.state == "waiting" else "idle")

@@ -95,3 +95,8 @@ class WatchedFile(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_about_to_fire(self) -> bool:
+        """Somebody has fired it by hand, so it waits for nothing but the next poll."""
+        return self.state == self.State.WAITING and not self.reason

@@ -176,7 +176,7 @@ class WatcherCondition(Condition):
             return ""
         if not watcher.status or watcher.error:
             return f"{watcher} is failing: {watcher.error}" if watcher.status else f"{watcher} is switched off."
-        waiting = watcher.files.filter(state="waiting").order_by("pk").first()
+        waiting = watcher.files.filter(state="waiting").exclude(reason="").order_by("pk").first()
         return f"{waiting.name} is not complete: {waiting.reason}" if waiting else ""
 
     def source(self, row: Trigger) -> Source:

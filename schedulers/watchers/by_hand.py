@@ -7,8 +7,6 @@ from schedulers.models.audit import PYTHON, Actor
 from schedulers.operations import audit
 from schedulers.process import clock
 
-REASON = "it fires at the next poll."
-
 
 @db.short_transaction()
 def fire(watcher: Watcher, file_id: int, *, by: Actor = PYTHON) -> WatchedFile:
@@ -22,7 +20,7 @@ def fire(watcher: Watcher, file_id: int, *, by: Actor = PYTHON) -> WatchedFile:
         raise Conflict(f"The file {file} is no longer at the location.")
     if file.state == WatchedFile.State.WAITING:
         raise Conflict(f"The file {file} will fire by itself once it is complete.")
-    file.state, file.reason = WatchedFile.State.WAITING, REASON
+    file.state, file.reason = WatchedFile.State.WAITING, ""
     file.save(update_fields=["state", "reason"])
     # A poll in progress has read the file as handled, so it is dropped.
     Watcher.objects.filter(pk=stored.pk).update(claim=None, quiet_listing="", next_poll_at=clock.now())

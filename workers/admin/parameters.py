@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
 from schedulers.models import Report
+from schedulers.text import json_input
 from schedulers.timing import templates
 from workers.admin import recipients
 from workers.reports import options
@@ -66,11 +67,10 @@ class Parameters(forms.Field):
 def _value(text: str) -> Any:
     """JSON where it plainly is JSON. Text such as 007, 1.10 or NaN stays as it was typed."""
     try:
-        value = json.loads(text)
-        written = json.dumps(value, allow_nan=False)
-    except (ValueError, RecursionError):
+        value = json_input.parse(text)
+    except json_input.BadJSON:
         return text
-    return text if isinstance(value, int | float) and written != text else value
+    return text if isinstance(value, int | float) and json.dumps(value) != text else value
 
 
 def _text(value: Any) -> str:

@@ -19,7 +19,7 @@ def report(sim, tmp_path):
 def test_the_scheduler_form_has_a_box_for_each_and_keeps_what_is_not_touched(report):
     editor, page = Visitor("editor"), f"{SCHEDULERS}add/?report_id={report.pk}"
     assert '<option value="{{next_month_start}}">' in editor.get(page).text
-    typed = {"parameters-day": "{{yesterday}}", "parameters-code": "007", "parameters-ids": "[1, 2]"}
+    typed = {"parameters-day": "{{yesterday}}", "parameters-code": "007", "parameters-ids": "[1, 2,]"}
     assert "uses :least, which is not given" in words(editor.submit(page, schedule="@daily", **typed))
     editor.save(page, schedule="@daily", **typed, **{"parameters-least": "5"})
     scheduler = Scheduler.objects.get()
