@@ -93,7 +93,8 @@ class Findings:
     dropped: list[int] = field(default_factory=list)
     #: By id, the new form of the version of a file that has not changed.
     restated: dict[int, str] = field(default_factory=dict)
-    waiting: bool = False
+    #: The next poll must compare again even if the listing is the same.
+    look_again: bool = False
 
 
 def compare(
@@ -109,10 +110,12 @@ def compare(
     changed = []
     for name, entry in listing.files.items():
         known = memory.handled.pop(key := digest(name), None)
-        if known and versions.is_current(known.version, entry.version):
+        is_listed_alike = known and versions.is_current(known.version, entry.version)
+        if known and is_listed_alike and not versions.is_fresh(known.version, watcher.polled_at):
             found.back += [known.pk] if known.gone else []
         elif selector.matches(name) and not _has_manifest(watcher, listing, selector, name):
             entry = listing.files[name] = folder.timed(name, entry)
+            found.look_again |= versions.is_fresh(entry.version, span[0])
             # Until a new location has been polled, the remembered files are those of the old location.
             first_sight = key not in memory.waiting and not (known and watcher.polled_at)
             if known and versions.same(known.version, entry.version, span[1].date(), link=entry.link):
@@ -154,7 +157,7 @@ def _judge(
         if not verdict.reason:
             ready.append(Ready(name, since, verdict))
             continue
-        found.waiting, settling = True, settling or verdict.reason == SETTLING
+        found.look_again, settling = True, settling or verdict.reason == SETTLING
         if verdict != last:
             found.rows.append(row(watcher, name, entry, State.WAITING, since, verdict))
 

@@ -87,7 +87,7 @@ class Poll:
             with _connected():
                 memory = findings.Memory(watcher)
             found = findings.compare(watcher, folder, listing, selector, memory, span)
-        return found, "" if found.waiting else seen
+        return found, "" if found.look_again else seen
 
     def record(self, found: Findings) -> None:
         """In short transactions, so that a flood of files holds up no other writer."""

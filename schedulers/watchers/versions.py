@@ -9,11 +9,13 @@
 """
 
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple, Self
 
-#: The tag of a file from LIST, until its exact time is asked for. That takes a round trip, so it is asked once.
+#: The tag of a file from LIST, until its exact time is asked for. That takes a round trip for each file.
 UNASKED = "?"
+#: The minute that LIST shows, and another for a server whose clock is a little off.
+FRESH_SECONDS = 120
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
@@ -45,6 +47,14 @@ def is_current(stored: str, seen: str) -> bool:
     if seen.endswith(UNASKED):
         return stored.startswith(seen[:-1]) and stored[-1].isdecimal()
     return stored == seen
+
+
+def is_fresh(version: str, at: datetime | None) -> bool:
+    """Whether a file from LIST was so new at this time that a replacement could be listed with the same minute."""
+    parsed = Version.parse(version)
+    return bool(
+        at and parsed.stamped and parsed.seconds and abs(at.timestamp() - float(parsed.seconds)) < FRESH_SECONDS
+    )
 
 
 def same(stored: str, seen: str, today: date, *, link: bool = False) -> bool:

@@ -43,6 +43,22 @@ def test_a_file_fires_once_however_list_shows_its_time(sim, watch, serve, tmp_pa
     assert files(scheduler) == [["a.csv"], ["b.csv"], ["a.csv"]]
 
 
+def test_a_file_that_is_replaced_within_the_minute_that_list_shows_fires_again(sim, watch, serve, tmp_path):
+    where, upload = serve("vsftpd")
+    _, scheduler = watch(**where, settle=0)
+    for content in (b"x", b"y"):
+        upload({"a.csv": content})
+        os.utime(tmp_path / "in/a.csv", (sim.now.timestamp(),) * 2)
+        sim.advance(25)
+    assert files(scheduler) == [["a.csv"], ["a.csv"]]
+
+    sim.advance(2 * versions.FRESH_SECONDS)
+    with mock.patch.object(ftp.Ftp, "exact_time") as asked:
+        Watcher.objects.update(quiet_listing="")
+        sim.advance(20)
+    assert not asked.called
+
+
 @pytest.mark.parametrize(
     ("stored", "seen", "same"),
     [
