@@ -2,19 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
 
-from schedulers import db
+from schedulers import conf, db
 from schedulers.db import bulk
 from schedulers.errors import Conflict, NotFound
 from schedulers.lifecycle import admission, control, follow_ups, rerouting, steps, suspension
 from schedulers.lifecycle.rows import Related, read
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.audit import PYTHON, Actor
+from schedulers.models.execution import DEAD_LETTER
 from schedulers.operations import asking, audit, param_edits, param_rights, schedules
 from schedulers.operations.param_edits import Edit
 from schedulers.planning import params, targets
@@ -24,6 +25,10 @@ from schedulers.text import parsing
 Executions = QuerySet[SchedulerExecution]
 #: Top-level keys that replace a run's own, or an edit, which can also remove keys.
 Corrections = dict[str, Any] | Edit
+#: How many runs one transaction retries. Each may be of another scheduler, which takes several queries.
+RETRY_BATCH = 250
+
+executions = SchedulerExecution.objects
 
 
 def get(execution_id: int | str) -> SchedulerExecution:
@@ -64,8 +69,10 @@ def cancel(execution_id: int | str, *, by: Actor = PYTHON) -> SchedulerExecution
 
 
 def cancel_many(chosen: Executions, *, by: Actor = PYTHON) -> int:
-    with db.operation():
-        count = _recorded(by, "cancel", control.cancel(chosen, f"Cancelled by {by}.", clock.now()))
+    count = 0
+    for batch in _batches(chosen.filter(phase__isnull=False)):
+        with db.operation():
+            count += _recorded(by, "cancel", control.cancel(batch, f"Cancelled by {by}.", clock.now()))
     follow_ups.do_after_commit()
     return count
 
@@ -82,31 +89,53 @@ def retry(execution_id: int | str, corrections: Corrections | None = None, *, by
     return get(execution_id)
 
 
-@db.operation()
 def retry_many(chosen: Executions, corrections: Corrections | None = None, *, by: Actor = PYTHON) -> int:
     """Retry the failed ones with their own params, as `corrections` change them.
 
     They take their scheduler's present target, queue, priority and limits. A child's failed parent is retried with it.
     """
     failed = {run["id"]: run for run in read(Related, chosen.filter(state="failed"))}
-    wanted = suspension.with_their_parents(failed)
-    by_scheduler = defaultdict(list)
-    for pk, scheduler_id in SchedulerExecution.objects.filter(pk__in=db.numbers(wanted)).values_list(
-        "pk", "scheduler_id"
-    ):
-        by_scheduler[scheduler_id].append(pk)
+    # Children go together with their parents, or a parent could go on between two batches.
+    related = {pk for run in failed.values() if run["parent_id"] for pk in (run["id"], run["parent_id"])}
+    batches = [related & failed.keys(), *map(set, db.batches((pk for pk in failed if pk not in related), RETRY_BATCH))]
+    if len(failed) <= RETRY_BATCH:
+        batches = [set(failed)]
+    else:
+        # A refusal must come before the first batch is committed.
+        for scheduler, ids in _by_scheduler(set(failed)):
+            check_new_target(scheduler, ids, by)
+            if corrections:
+                _corrected(scheduler, executions.filter(pk__in=db.numbers(ids)), corrections, by)
+    retried: set[int] = set()
+    for batch in batches:
+        retried.update(_retry(executions.filter(pk__in=db.numbers(batch - retried)), corrections, by))
+    return len(failed.keys() & retried)
+
+
+@db.operation()
+def _retry(chosen: Executions, corrections: Corrections | None, by: Actor) -> list[int]:
+    failed = {run["id"]: run for run in read(Related, chosen.filter(state="failed"))}
     changes: dict[int, Mapping[str, object]] = {}
-    for scheduler in Scheduler.objects.filter(pk__in=db.numbers(filter(None, by_scheduler))):
-        ids = by_scheduler[scheduler.pk]
+    for scheduler, ids in _by_scheduler(suspension.with_their_parents(failed)):
         check_new_target(scheduler, ids, by)
-        corrected = _corrected(scheduler, [pk for pk in ids if pk in failed], corrections, by) if corrections else {}
-        bulk.update_rows(SchedulerExecution, [{"id": pk, "params": text} for pk, text in corrected.items()])
-        steps.void_approvals(corrected)
+        if corrections:
+            own = executions.filter(pk__in=db.numbers(pk for pk in ids if pk in failed), state="failed")
+            corrected = _corrected(scheduler, admission.locked_in_order(own), corrections, by)
+            bulk.update_rows(SchedulerExecution, [{"id": pk, "params": text} for pk, text in corrected.items()])
+            steps.void_approvals(corrected)
         changes |= rerouting.present_routing(scheduler, ids)
     retried = control.requeue(changes, clock.now())
     named = corrections.after if isinstance(corrections, Edit) else corrections
     _recorded(by, "retry", retried, {"params": sorted(named or ())} if corrections else None)
-    return len(failed.keys() & retried)
+    return retried
+
+
+def _by_scheduler(ids: set[int]) -> list[tuple[Scheduler, list[int]]]:
+    """Runs whose scheduler is gone are left out."""
+    found = defaultdict(list)
+    for pk, scheduler_id in executions.filter(pk__in=db.numbers(ids)).values_list("pk", "scheduler_id"):
+        found[scheduler_id].append(pk)
+    return [(s, found[s.pk]) for s in Scheduler.objects.filter(pk__in=db.numbers(filter(None, found)))]
 
 
 def check_new_target(scheduler: Scheduler, ids: list[int], by: Actor) -> None:
@@ -117,10 +146,10 @@ def check_new_target(scheduler: Scheduler, ids: list[int], by: Actor) -> None:
         param_rights.check_new_target(by, scheduler, own, slot)
 
 
-def _corrected(scheduler: Scheduler, ids: list[int], corrections: Corrections, by: Actor) -> dict[int, str]:
+def _corrected(scheduler: Scheduler, failed: Executions, corrections: Corrections, by: Actor) -> dict[int, str]:
     """By id: the params of these failed runs with the corrections, as JSON."""
     kind, found = targets.of(scheduler.target), {}
-    for run in admission.locked_in_order(SchedulerExecution.objects.filter(pk__in=db.numbers(ids), state="failed")):
+    for run in failed:
         kept, typed = run.params, corrections
         if isinstance(corrections, Edit):
             params.check_shape(wanted := corrections.onto(run.params))
@@ -143,9 +172,18 @@ def dismiss(execution_id: int | str, *, by: Actor = PYTHON) -> SchedulerExecutio
     return get(execution_id)
 
 
-@db.operation()
 def dismiss_many(chosen: Executions, *, by: Actor = PYTHON) -> int:
-    return _recorded(by, "dismiss", control.dismiss(chosen, clock.now()))
+    count = 0
+    for batch in _batches(chosen.filter(DEAD_LETTER)):
+        with db.operation():
+            count += _recorded(by, "dismiss", control.dismiss(batch, clock.now()))
+    return count
+
+
+def _batches(chosen: Executions) -> Iterator[Executions]:
+    """A command may choose any number of runs. What the admin may choose at once is one batch."""
+    for ids in db.batches(sorted(chosen.order_by().values_list("pk", flat=True)), conf.MAX_LIST_ITEMS):
+        yield executions.filter(pk__in=db.numbers(ids))
 
 
 def _recorded(by: Actor, action: str, ids: list[int], after: dict[str, Any] | None = None) -> int:
