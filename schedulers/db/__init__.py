@@ -6,6 +6,7 @@ from schedulers.db.outages import TRANSIENT, is_transient, reconnect, retry_unti
 from schedulers.db.sql import (
     aware,
     columns_of,
+    columns_version,
     digest,
     distinct,
     epoch,
@@ -38,6 +39,7 @@ __all__ = [
     "batches",
     "batches_by_size",
     "columns_of",
+    "columns_version",
     "digest",
     "distinct",
     "epoch",

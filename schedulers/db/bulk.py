@@ -1,9 +1,9 @@
 """Writing many rows in few statements, without the cost of model instances."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -38,18 +38,30 @@ class Fragment(NamedTuple):
 
 
 def create_all(objects: Sequence[models.Model]) -> None:
-    """Insert model instances and give each its id, which MySQL reports only one row at a time."""
+    """Insert model instances and give each its id."""
+    creator(objects)()
+
+
+def creator(objects: Sequence[models.Model]) -> Callable[[], object]:
+    """`create_all` in two parts: this converts the values, and the function that it returns inserts them."""
     if len(objects) < 2 or not connection.features.can_return_rows_from_bulk_insert:
-        for instance in objects:
-            instance.save(force_insert=True)
-        return
+        # MySQL reports ids only one row at a time.
+        return partial(_save_each, objects)
+    model = type(objects[0])
     if sql.vendor() == "mysql":
-        type(objects[0])._default_manager.bulk_create(objects, batch_size=500)
-        return
+        return lambda: model._default_manager.bulk_create(objects, batch_size=500)
     # bulk_create would spend most of its time compiling each value on its own.
-    model, db = type(objects[0]), connections[DEFAULT_DB_ALIAS]
     fields = [field for field in model._meta.concrete_fields if not field.generated and not field.primary_key]
-    rows = _rows_of(objects, fields)
+    return partial(_create, objects, _rows_of(objects, fields))
+
+
+def _save_each(objects: Sequence[models.Model]) -> None:
+    for instance in objects:
+        instance.save(force_insert=True)
+
+
+def _create(objects: Sequence[models.Model], rows: Sequence[Row]) -> None:
+    model = type(objects[0])
     with transaction.atomic(savepoint=False):
         if sql.vendor() == "postgresql":
             reserve = "SELECT nextval(pg_get_serial_sequence(%s, 'id')) FROM generate_series(1, %s)"
@@ -61,14 +73,17 @@ def create_all(objects: Sequence[models.Model]) -> None:
             [(last,)] = query("SELECT last_insert_rowid()")
             ids = list(range(last - len(rows) + 1, last + 1))
     for instance, pk in zip(objects, ids, strict=True):
-        instance.pk, instance._state.adding, instance._state.db = pk, False, db.alias
+        instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
 
 
-def save_all(objects: Sequence[models.Model], names: Set[str]) -> None:
-    """Write these fields of stored model instances."""
-    meta = objects[0]._meta
-    fields = [field for field in meta.concrete_fields if field.primary_key or {field.name, field.attname} & names]
-    update_rows(type(objects[0]), _rows_of(objects, fields))
+def row_of(instance: models.Model, attributes: frozenset[str]) -> dict[str, Any]:
+    """These attributes of a model instance, as `update_rows` takes them."""
+    return _rows_of([instance], _fields(type(instance), attributes))[0]
+
+
+@lru_cache(maxsize=256)
+def _fields(model: type[models.Model], attributes: frozenset[str]) -> list[models.Field]:
+    return [field for field in model._meta.concrete_fields if field.attname in attributes]
 
 
 def _rows_of(objects: Sequence[models.Model], fields: Sequence[models.Field]) -> list[dict[Any, Any]]:

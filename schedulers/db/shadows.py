@@ -1,7 +1,7 @@
 """Writing to SQLite without its write lock, in a transaction that is rolled back."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from django.db import connection, transaction
@@ -10,8 +10,11 @@ from schedulers.db.sql import query, quoted
 
 
 @contextmanager
-def shadowed(tables: Collection[str], *, left_empty: Collection[str]) -> Iterator[None]:
-    """Within it, each table is hidden by a temporary copy, which SQLite finds first and keeps in a file of its own."""
+def shadowed(tables: Collection[str], *, only: Mapping[str, str]) -> Iterator[None]:
+    """Within it, each table is hidden by a temporary copy, which SQLite finds first and keeps in a file of its own.
+
+    `only` has a SQL condition for each table of which not all rows are copied.
+    """
     # A temporary table cannot refer to a permanent one. References are checked at the commit, which never comes.
     with connection.constraint_checks_disabled(), _without_lock():
         for kind, table, sql in query("SELECT type, tbl_name, sql FROM main.sqlite_master ORDER BY type DESC"):
@@ -19,11 +22,14 @@ def shadowed(tables: Collection[str], *, left_empty: Collection[str]) -> Iterato
                 continue
             if kind == "table":
                 query(re.sub("^CREATE", "CREATE TEMP", sql))
-                if table not in left_empty:
-                    names = ", ".join(quoted(column[1]) for column in query(f"PRAGMA table_info({quoted(table)})"))
-                    query(f"INSERT INTO temp.{quoted(table)} ({names}) SELECT {names} FROM main.{quoted(table)}")
+                names = ", ".join(quoted(column[1]) for column in query(f"PRAGMA table_info({quoted(table)})"))
+                copied = f"SELECT {names} FROM main.{quoted(table)} WHERE {only.get(table, 'TRUE')}"
+                query(f"INSERT INTO temp.{quoted(table)} ({names}) {copied}")
             elif kind == "index":
                 query(sql)
+        # New rows get the ids that they would in the real tables.
+        query("DELETE FROM temp.sqlite_sequence")
+        query("INSERT INTO temp.sqlite_sequence SELECT * FROM main.sqlite_sequence")
         yield
         transaction.set_rollback(True)
 

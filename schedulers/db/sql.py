@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -150,8 +150,16 @@ def row_version(model: type[models.Model], alias: str) -> str:
     """As SQL: a value that changes whenever the row does, even by plain SQL."""
     if vendor() == "postgresql":
         return f"{alias}.xmin::text || {alias}.ctid::text"
-    values = [f"QUOTE({alias}.{quoted(str(field.column))})" for field in model._meta.concrete_fields]
+    return columns_version(model._meta.concrete_fields, alias)
+
+
+def columns_version(fields: Iterable[models.Field], alias: str) -> str:
+    """As SQL: a value that changes whenever one of these columns does, whatever they hold."""
+    columns = [f"{alias}.{quoted(str(field.column))}" for field in fields]
+    if vendor() == "postgresql":
+        return f"ROW({', '.join(columns)})::text"
+    values = [f"QUOTE({column})" for column in columns]
     if vendor() == "sqlite":
-        return f"CAST({' || '.join(values)} AS BLOB)"
+        return "CAST(" + " || ',' || ".join(values) + " AS BLOB)"
     # The text itself would compare equal to one that differs in case.
     return f"SHA2(CONCAT_WS(',', {', '.join(values)}), 256)"

@@ -3,19 +3,23 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
+from functools import partial
 
-from schedulers import db
 from schedulers.db import bulk
-from schedulers.definition_files import entries, registry
+from schedulers.definition_files import entries, registry, rehearsals
 from schedulers.definition_files.entries import Entry
 from schedulers.definition_files.names import Names
+from schedulers.definition_files.rehearsals import Writes
 from schedulers.definition_files.sections import Context, Outcome, Section
 from schedulers.definition_files.trees import FileError
 from schedulers.errors import Conflict
-from schedulers.models import Origin
+from schedulers.models import Calendar, Origin
 from schedulers.models.audit import PYTHON, Actor
 from schedulers.models.columns import json_text
 from schedulers.operations import deferred_checks, definitions, dry_runs, references
+from schedulers.planning import replanning
+from schedulers.process import clock
 
 
 def apply(
@@ -23,34 +27,47 @@ def apply(
 ) -> Outcome:
     """All or nothing."""
     sections = registry.sections()
-    written: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries.read(paths, sections, source):
-        written[entry.section].append(entry)
-    if not written and not prune:
+    read = entries.read(paths, sections, source)
+    if not read and not prune:
         raise FileError(", ".join(paths), None, "It holds no definitions. Files end in .json, .yaml or .yml.")
     roots = tuple(os.path.join(root, "") for root in ([source] if source else map(os.path.abspath, paths)))
 
-    with dry_runs.changing_definitions(dry_run=dry_run), deferred_checks.held() as run_held_checks:
+    def store(writes: Writes) -> Context:
+        # Each try has entries of its own, since storing one notes its id.
+        written: dict[str, list[Entry]] = defaultdict(list)
+        for entry in read:
+            written[entry.section].append(copy(entry))
         origins: dict[str, dict[int, Origin]] = defaultdict(dict)
         for origin in Origin.objects.filter(kind__in=sections):
             origins[origin.kind][origin.object_id] = origin
-        context = Context(Names(sections), by, origins, lambda known_as: f"{known_as}/".startswith(roots))
-        for key, section in sections.items():
-            section.store(written[key], context)
-        for key, section in reversed(sections.items()):
-            if section.owned:
-                _remember(key, written[key], context)
-                _leftovers(section, written[key], context, prune)
-        run_held_checks()
-        _recheck(context)
-    return context.outcome
+        context = Context(Names(sections), by, origins, lambda known_as: f"{known_as}/".startswith(roots), writes)
+        with deferred_checks.held() as run_held_checks:
+            for key, section in sections.items():
+                section.store(written[key], context)
+            for key, section in reversed(sections.items()):
+                if section.owned:
+                    _remember(key, written[key], context)
+                    _leftovers(section, written[key], context, prune)
+            run_held_checks()
+        return context
+
+    if dry_run:
+        with dry_runs.rolled_back():
+            return _rechecked(store(Writes()))
+    present = {entry.section for entry in read}
+    models = [section.model for key, section in sections.items() if key in present or (prune and section.owned)]
+    return _rechecked(rehearsals.commit(store, models))
 
 
-def _recheck(context: Context) -> None:
+def _rechecked(context: Context) -> Outcome:
+    """A definition may have any number of schedulers, so this follows the commit, in transactions of its own."""
     for definition in context.edited:
         definitions.recheck(definition)
+        if isinstance(definition, Calendar):
+            replanning.follow_calendar(definition, clock.now())
         if warning := references.broken(definition):
             context.outcome.notes.append(warning)
+    return context.outcome
 
 
 def _remember(section: str, stored: list[Entry], context: Context) -> None:
@@ -64,8 +81,9 @@ def _remember(section: str, stored: list[Entry], context: Context) -> None:
                 context.outcome.notes.append(f"{entry.label or section} came from {origin.source} until now.")
         facts = {"source": entry.source, "key": entry.label, "pauses": json_text(entry.pauses)}
         rows.append({"kind": section, "object_id": entry.pk, **facts})
-    _forget(outdated)
-    bulk.insert_rows(Origin, rows)
+    _forget(outdated, context)
+    if rows:
+        context.writes.make(partial(bulk.insert_rows, Origin, rows))
 
 
 def _leftovers(section: Section, stored: list[Entry], context: Context, prune: bool) -> None:
@@ -78,7 +96,7 @@ def _leftovers(section: Section, stored: list[Entry], context: Context, prune: b
             section.prune(rows, context)
         except Conflict as error:
             raise Conflict(f"Nothing was applied, because pruning is not possible: {error}") from None
-        _forget([origin.pk for origin in left.values()])
+        _forget([origin.pk for origin in left.values()], context)
     else:
         labels = (section.label(row, context.names) for row in rows)
         context.outcome.notes += [
@@ -86,6 +104,6 @@ def _leftovers(section: Section, stored: list[Entry], context: Context, prune: b
         ]
 
 
-def _forget(ids: list[int]) -> None:
+def _forget(ids: list[int], context: Context) -> None:
     if ids:
-        Origin.objects.filter(pk__in=db.numbers(ids)).delete()
+        context.writes.make(partial(bulk.delete_rows, Origin, ids))

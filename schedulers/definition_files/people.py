@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -75,7 +76,7 @@ class Additions(Section):
                 if context.names[self.key].id_of(entry.label) is not None:
                     context.outcome.unchanged += 1
                     continue
-                row = self.add(given, context)
+                row = context.writes.make(partial(self.add, given, context))
             context.names[self.key].add(row.pk, entry.label)
             self.note(None, row, context)
 

@@ -1,7 +1,8 @@
 """The section of schedulers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
@@ -14,7 +15,10 @@ from schedulers.definition_files.names import Index, Key, Names, Reference, Refe
 from schedulers.definition_files.sections import Context, Section
 from schedulers.errors import invalid
 from schedulers.models import Origin, Scheduler
-from schedulers.operations import schedules
+from schedulers.operations import deferred_checks, schedules
+from schedulers.operations.creating import Creation
+from schedulers.operations.deleting import Deletion
+from schedulers.operations.editing import Edits
 from schedulers.operations.fields import SchedulerFields
 from schedulers.operations.validation import TIME_FIELDS
 from schedulers.text import parsing
@@ -123,13 +127,16 @@ class Schedulers(Section[Scheduler]):
                     new.append((entry, wanted))
                 elif not (changed := self._changes(row, wanted)):
                     context.outcome.unchanged += 1
-                elif row.triggers or changed.keys() & {"name", "triggers"}:
-                    # The next one may take its old name, or close a cycle through it.
+                elif "name" in changed:
+                    # The next one may take its old name.
                     self._update([(entry, changed)], context)
                 else:
                     edits.append((entry, changed))
-            for batch in db.batches(edits, conf.MAX_LIST_ITEMS):
-                self._update(batch, context)
+            # A batch is checked against stored links, so those that are removed must be gone before others are added.
+            linking = [edit for edit in edits if _follows_a_job(edit[0])]
+            for alike in ([edit for edit in edits if not _follows_a_job(edit[0])], linking):
+                for batch in db.batches(alike, conf.MAX_LIST_ITEMS):
+                    self._update(batch, context)
             for batch in db.batches(new, conf.MAX_LIST_ITEMS):
                 self._create(batch, context)
 
@@ -141,10 +148,8 @@ class Schedulers(Section[Scheduler]):
         return changed
 
     def _update(self, edits: list[tuple[Entry, dict[str, Any]]], context: Context) -> None:
-        try:
-            edited = schedules.update_many({entry.pk: changed for entry, changed in edits}, by=context.by)
-        except parsing.InvalidItem as error:
-            raise edits[error.index][0].fault(error.item_error) from None
+        with deferred_checks.within(partial(_blamed, [entry for entry, _ in edits])):
+            edited = context.writes.make(Edits({entry.pk: changed for entry, changed in edits}, context.by).store)
         for after in edited:
             if self.values_of(after) == self.values_of(row := self.stored[after.pk]):
                 context.outcome.unchanged += 1
@@ -153,10 +158,8 @@ class Schedulers(Section[Scheduler]):
 
     def _create(self, new: list[tuple[Entry, dict[str, Any]]], context: Context) -> None:
         items = [{name: value for name, value in wanted.items() if value != self.defaults[name]} for _, wanted in new]
-        try:
-            made = schedules.create_many(items, by=context.by, may_be_over=True)
-        except parsing.InvalidItem as error:
-            raise new[error.index][0].fault(error.item_error) from None
+        with _blamed([entry for entry, _ in new]):
+            made = context.writes.make(Creation(items, context.by, may_be_over=True).store)
         for (entry, _), row in zip(new, made, strict=True):
             entry.pk = row.pk
             context.names[self.key].add(row.pk, entry.label)
@@ -165,12 +168,22 @@ class Schedulers(Section[Scheduler]):
                 context.outcome.notes.append(f"{entry.label} will never fire: its time has passed.")
 
     def prune(self, rows: Sequence[Scheduler], context: Context) -> None:
-        by_id = {row.pk: row for row in rows}
-        upstream = {row: [by_id.get(c.get("scheduler_id", 0)) for c in _conditions(row.triggers)] for row in rows}
-        for ready in reversed(list(_upstream_first(upstream))):
-            for row in ready:
-                self.note(row, None, context)
-                schedules.delete(row, by=context.by)
+        for row in rows:
+            self.note(row, None, context)
+        if rows:
+            context.writes.make(Deletion([row.pk for row in rows], context.by).store)
+
+
+@contextmanager
+def _blamed(entries: Sequence[Entry]) -> Iterator[None]:
+    try:
+        yield
+    except parsing.InvalidItem as error:
+        raise entries[error.index].fault(error.item_error) from None
+
+
+def _follows_a_job(entry: Entry) -> bool:
+    return any(c.keys() & {"scheduler", "scheduler_id", "step"} for c in _conditions(entry.written.get("triggers")))
 
 
 def _conditions(given: object) -> list[dict[str, Any]]:

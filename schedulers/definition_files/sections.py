@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, cast
 
 from django.db import models
@@ -14,10 +14,11 @@ from pydantic import BaseModel, Field, create_model
 from schedulers import resources
 from schedulers.definition_files.entries import Entry
 from schedulers.definition_files.names import Index, Key, Names, Reference, References
+from schedulers.definition_files.rehearsals import Writes
 from schedulers.errors import invalid
-from schedulers.models import DataSource, Origin
+from schedulers.models import Calendar, DataSource, Origin
 from schedulers.models.audit import Actor
-from schedulers.operations import definitions, model_fields
+from schedulers.operations import deferred_checks, definitions, model_fields
 from schedulers.resources import M
 from schedulers.text import parsing
 
@@ -52,6 +53,8 @@ class Context:
     origins: dict[str, dict[int, Origin]]
     #: Whether a source is among those being applied.
     covers: Callable[[str], bool]
+    #: Whatever changes the database goes through this.
+    writes: Writes
     outcome: Outcome = field(default_factory=Outcome)
     #: The definitions whose schedulers are to be checked again, once those too are as the files want them.
     edited: list[models.Model] = field(default_factory=list)
@@ -121,7 +124,7 @@ class Section(Generic[M]):
     def store(self, entries: Sequence[Entry], context: Context) -> None:
         stored = self.match(entries, context)
         for entry in entries:
-            with entry.blamed():
+            with deferred_checks.within(entry.blamed):
                 self._store(entry, stored.get(entry.pk), context)
 
     def match(self, entries: Sequence[Entry], context: Context) -> dict[Key, M]:
@@ -165,21 +168,27 @@ class Section(Generic[M]):
 
     def _store(self, entry: Entry, row: M | None, context: Context) -> None:
         wanted = self.wanted(entry, row, context)
-        changed = deepcopy(row) if row else self.model()
-        for name, value in wanted.items():
-            setattr(changed, name, value)
-        if row and _differ(row, changed, wanted):
+        changed = _with(deepcopy(row), wanted) if row else None
+        if row and changed and _differ(row, changed, wanted):
             # Checking also tidies, which may leave nothing to change.
             definitions.check(changed)
-        if row and not _differ(row, changed, wanted):
+        if row and changed and not _differ(row, changed, wanted):
             context.outcome.unchanged += 1
             return
-        entry.pk = definitions.saver(self.model, definitions.store)(changed, by=context.by).pk
+        changed = context.writes.make(partial(self._save, row.pk if row else None, wanted, context.by))
+        entry.pk = changed.pk
         if row:
             context.edited.append(changed)
         if entry.label:
             context.names[self.key].add(entry.pk, entry.label)
         self.note(row, changed, context)
+
+    def _save(self, pk: Key | None, wanted: dict[str, Any], by: Actor) -> M:
+        """The row is read anew, so that what the file leaves to operators stays as they have it by now."""
+        row = _with(self.rows.get(pk=pk) if pk else self.model(), deepcopy(wanted))
+        # An edited calendar's schedulers are planned again after the commit.
+        save = definitions.store if pk and self.model is Calendar else definitions.saver(self.model, definitions.store)
+        return save(row, by=by)
 
     def note(self, old: M | None, new: M | None, context: Context) -> None:
         before, after = (self.render(row, context.names) if row else {} for row in (old, new))
@@ -197,13 +206,22 @@ class Section(Generic[M]):
     def prune(self, rows: Sequence[M], context: Context) -> None:
         for row in rows:
             self.note(row, None, context)
-            definitions.delete(row, by=context.by)
+            context.writes.make(partial(self._delete, row.pk, context.by))
+
+    def _delete(self, pk: Key, by: Actor) -> None:
+        definitions.delete(self.rows.get(pk=pk), by=by)
 
 
 class DataSources(Section[DataSource]):
     def render(self, row: DataSource, names: Names) -> dict[str, Any]:
         """The path of a file holds no secret."""
         return super().render(row, names) | ({"url": row.url} if re.fullmatch("sqlite:///[^?]*", row.url) else {})
+
+
+def _with(row: M, values: dict[str, Any]) -> M:
+    for name, value in values.items():
+        setattr(row, name, value)
+    return row
 
 
 def _differ(old: models.Model, new: models.Model, fields: Iterable[str]) -> bool:

@@ -18,16 +18,26 @@ class Change(NamedTuple):
     after: Values | None = None
 
 
+class Encoded(NamedTuple):
+    """A change whose values are JSON already, for a caller that does all it can before it takes a lock."""
+
+    subject_id: object
+    before: str | None = None
+    after: str | None = None
+
+
+def encoded(change: Change) -> Encoded:
+    return Encoded(change.subject_id, *(None if values is None else json_text(values) for values in change[1:]))
+
+
 def record(by: Actor, action: str, subject_type: str, changes: Iterable[Change]) -> None:
+    record_encoded(by, action, subject_type, map(encoded, changes))
+
+
+def record_encoded(by: Actor, action: str, subject_type: str, changes: Iterable[Encoded]) -> None:
     shared = {"at": clock.now(), "actor": str(by), "interface": by.interface, "action": action}
     rows = [
-        {
-            **shared,
-            "subject_type": subject_type,
-            "subject_id": str(subject_id),
-            "before": None if before is None else json_text(before),
-            "after": None if after is None else json_text(after),
-        }
+        {**shared, "subject_type": subject_type, "subject_id": str(subject_id), "before": before, "after": after}
         for subject_id, before, after in changes
     ]
     bulk.insert_rows(AuditEntry, rows)

@@ -1,8 +1,9 @@
 """Checks across definitions, which must wait while several definitions are changed together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 Check = Callable[[], None]
 
@@ -15,6 +16,21 @@ def run(check: Check) -> None:
         check()
     else:
         waiting.append(check)
+
+
+@contextmanager
+def within(context: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Enter `context` now, and again for each check that is held meanwhile, so that it sees their errors too."""
+    first = len(_held.get() or ())
+    with context():
+        yield
+    if waiting := _held.get():
+        waiting[first:] = [partial(_run_within, context, check) for check in waiting[first:]]
+
+
+def _run_within(context: Callable[[], AbstractContextManager[None]], check: Check) -> None:
+    with context():
+        check()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from django.db.models import ForeignKey, Model
 from schedulers import models, resources
 from schedulers.db import shadows
 
-#: The tables that grow with use. No change of a definition depends on their rows, or on rows that refer to those.
+#: The tables that grow with use. A dry run does without their rows, and those that refer to them, except `FIRED`.
 HISTORY = (
     models.SchedulerExecution,
     models.AuditEntry,
@@ -21,20 +21,28 @@ HISTORY = (
     models.Submission,
     models.WatchedFile,
 )
+#: The runs of one-time schedulers, which tell one that has fired from one that somebody paused.
+FIRED = """scheduler_id IN (SELECT id FROM main."Scheduler" WHERE NOT status AND date_time IS NOT NULL)
+    AND execution_key GLOB 'date-*'"""
+
+
+def take_no_lock() -> bool:
+    return connection.vendor == "sqlite" and not connection.in_atomic_block
 
 
 @contextmanager
-def changing_definitions(*, dry_run: bool) -> Iterator[None]:
-    """One transaction. On SQLite a dry run writes to copies of the tables, so that it holds up no other process."""
-    if dry_run and connection.vendor == "sqlite" and not connection.in_atomic_block:
+def rolled_back() -> Iterator[None]:
+    """One transaction. On SQLite it writes to copies of the tables, so that it holds up no other process."""
+    if take_no_lock():
         written = [model for model in apps.get_models(include_auto_created=True) if _may_be_written(model)]
-        history = {model._meta.db_table for model in written if _is_history(model)}
-        with shadows.shadowed({model._meta.db_table for model in written}, left_empty=history):
+        only = {model._meta.db_table: "FALSE" for model in written if _is_history(model)}
+        only[models.SchedulerExecution._meta.db_table] = FIRED
+        with shadows.shadowed({model._meta.db_table for model in written}, only=only):
             yield
     else:
         with transaction.atomic():
             yield
-            transaction.set_rollback(dry_run)
+            transaction.set_rollback(True)
 
 
 def _may_be_written(model: type[Model]) -> bool:

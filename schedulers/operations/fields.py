@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool
 
+from schedulers.models import Scheduler
 from schedulers.text.parsing import QUEUE_NAME, Count, Duration, Fields, Id, Name, Seconds, Text, Time
 from schedulers.timing import rates
 
@@ -92,3 +93,8 @@ class RunFields(Fields):
 
 #: The model's attribute for each field that it stores.
 ATTRIBUTES = {name: "created_by_id" if name == "user_id_created" else name for name in SchedulerFields.model_fields}
+
+
+def values_of(scheduler: Scheduler) -> dict[str, Any]:
+    """The stored fields, under the names that `schedules.create` takes."""
+    return {field: getattr(scheduler, attribute) for field, attribute in ATTRIBUTES.items()}

@@ -1,20 +1,22 @@
 """Turning given fields into a scheduler that is fit to be stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import IntegrityError, models
 
 from schedulers import db
-from schedulers.errors import invalid
+from schedulers.errors import Conflict, invalid
 from schedulers.lifecycle.creation import NewRun
 from schedulers.models import Calendar, ConcurrencyLimit, Reminder, Report, Scheduler, Worker
-from schedulers.operations.fields import ATTRIBUTES
+from schedulers.operations.fields import ATTRIBUTES, SchedulerFields
 from schedulers.planning import params, validity
-from schedulers.planning.planner import Planner, note_planned, timing_of
+from schedulers.planning.planner import Planner, timing_of
+from schedulers.text import parsing
 from schedulers.text.parsing import timing_errors
 from schedulers.timing import expressions, forms, zones
 from schedulers.timing.plans import GRACE
@@ -28,6 +30,24 @@ REFERENCES: dict[str, type[models.Model]] = {
     "calendar_id": Calendar,
     "concurrency_limit_id": ConcurrencyLimit,
 }
+
+
+def parsed(items: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    batch = []
+    for index, values in enumerate(items):
+        with parsing.item(index):
+            batch.append(parsing.parse(SchedulerFields, values).given())
+    return batch
+
+
+@contextmanager
+def storing() -> Iterator[None]:
+    """The transaction, in which the database's constraints make the last checks."""
+    try:
+        with db.operation():
+            yield
+    except IntegrityError as error:
+        raise Conflict("The name is taken, or something that the scheduler refers to was just deleted.") from error
 
 
 class Validator:
@@ -84,9 +104,7 @@ class Validator:
             params.check(scheduler, complete=complete, just_given="params" in given or scheduler.pk is None)
             if timed or scheduler.triggers:
                 _check_key(scheduler)
-            owed = self.planner.owed(scheduler, self.now)
-            self.planner.move_cursor(scheduler, self.now)
-        note_planned(scheduler)
+            owed = self.planner.replan(scheduler, self.now)
         scheduler.problem = ""
         return owed
 

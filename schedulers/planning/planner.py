@@ -48,6 +48,13 @@ class Planner:
             plan = self._plans[timing] = plans.build(schedule, where, date, start, end, paused, days, closed_day)
         return plan
 
+    def replan(self, scheduler: Scheduler, now: datetime) -> list[NewRun]:
+        """Plan one that is being edited. Returns what its old plan owed. Raises TimingError."""
+        owed = self.owed(scheduler, now)
+        self.move_cursor(scheduler, now)
+        note_planned(scheduler)
+        return owed
+
     def owed(self, scheduler: Scheduler, after: datetime) -> list[NewRun]:
         """Records for the slots up to `after` that the old plan had and the new one will not fire."""
         cursor, accounted = scheduler.next_run_at, scheduler.planned_after

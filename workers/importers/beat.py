@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -39,7 +40,6 @@ class BeatImporter(Importer):
         self.by = by
         self.app = current_app._get_current_object()
         self.declared = periodic_entries.declared(self.app)
-        self.origins = periodic_entries.imported()
 
     def take_all(self) -> list[ImportResult]:
         refused = []
@@ -50,8 +50,14 @@ class BeatImporter(Importer):
             except Exception as error:
                 refused.append(ImportResult(name, notes=[_unusable(error)]))
         rows = PeriodicTask.objects.filter(Q(name__in=self.declared) | ~Q(description=MIRROR)).order_by("pk")
-        rows = rows.exclude(name__in=[CLEANUP, *(result.original for result in refused)]).select_for_update()
-        return refused + [self._take(name, enabled) for name, enabled in rows.values_list("name", "enabled")]
+        rows = rows.exclude(name__in=[CLEANUP, *(result.original for result in refused)])
+        return refused + self.in_batches(list(rows.values_list("pk", flat=True)), self._take_batch)
+
+    def _take_batch(self, ids: list[int]) -> list[ImportResult]:
+        rows = PeriodicTask.objects.filter(pk__in=ids).order_by("pk").select_for_update()
+        found = [self._take(name, enabled) for name, enabled in rows.values_list("name", "enabled")]
+        PeriodicTasks.update_changed()
+        return found
 
     def _take(self, name: str, enabled: bool) -> ImportResult:
         try:
@@ -112,10 +118,8 @@ def run(*, dry_run: bool, by: Actor = PYTHON) -> list[ImportResult]:
     # This loads the tasks, and whatever they add to `beat_schedule`.
     celery_tasks.load()
     current_app.finalize()
-    with dry_runs.changing_definitions(dry_run=dry_run):
-        found = BeatImporter(by).take_all()
-        PeriodicTasks.update_changed()
-    return found
+    with dry_runs.rolled_back() if dry_run else nullcontext():
+        return BeatImporter(by).take_all()
 
 
 def _unusable(error: Exception) -> str:

@@ -9,7 +9,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -48,11 +48,12 @@ class CrontabImporter(Importer):
         key = hashlib.sha256(f"{job} {self.seen[job]}".encode()).hexdigest()
         # The same line in another file, under other variables, is another job: one for staging, say.
         own_key = hashlib.sha256(f"{key} {self.source}".encode()).hexdigest()
-        if own_key in self.earlier or (self._changed_variables(line, key) and self.sources[key] != self.source):
+        if own_key in self.earlier or (self._changed_variables(line, key) and self.origins[key].source != self.source):
             key = own_key
         result = self.bring(f"line {line.number}: {line.text}", key, partial(self._create, line, key))
-        if key in self.earlier and self.sources[key] != self.source:
-            result.notes.append(f"That was from {self.sources[key]}. If cron runs both lines, add a second scheduler.")
+        if key in self.earlier and self.origins[key].source != self.source:
+            source = self.origins[key].source
+            result.notes.append(f"That was from {source}. If cron runs both lines, add a second scheduler.")
         if changed := self._changed_variables(line, key):
             result.notes.append(f"Its worker keeps other values than the crontab has now, for {', '.join(changed)}.")
         return result
@@ -184,9 +185,9 @@ def run(
     zone = zones.zone(timezone or _machines_zone()).key
     system = _is_system(path, lines) if system is None else system
     cronie = cron == "cronie" if cron else _is_cronies(lines)
-    with dry_runs.changing_definitions(dry_run=dry_run):
+    with dry_runs.rolled_back() if dry_run else nullcontext():
         importer = CrontabImporter(path, system, zone, cronie, by)
-        return [importer.take(line) for line in lines]
+        return importer.in_batches(lines, partial(map, importer.take))
 
 
 def _is_system(path: str, lines: Sequence[Line]) -> bool:

@@ -1,13 +1,15 @@
 """What the importers share: storing each thing once, and saying what became of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import zip_longest
+from typing import TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from schedulers import db
 from schedulers.errors import Conflict, error_message
 from schedulers.models import Origin, Scheduler
 from schedulers.planning.planner import plan_of
@@ -15,7 +17,11 @@ from schedulers.process import clock
 from schedulers.process.log import one_line
 from schedulers.timing.errors import TimingError
 
+T = TypeVar("T")
+
 FIRINGS = 3
+#: How many things one transaction imports.
+BATCH = 100
 
 
 @dataclass
@@ -38,11 +44,28 @@ class Importer:
         self.kind, self.source = kind, source
         self.now = clock.now()
         # Earlier imports are found by key, so a scheduler that was renamed is not imported again.
-        origins = Origin.objects.filter(kind=kind).order_by("pk")
-        ids = dict(origins.values_list("key", "object_id"))
-        self.sources = dict(origins.values_list("key", "source"))
-        stored = Scheduler.objects.in_bulk(ids.values())
-        self.earlier = {key: stored[pk] for key, pk in ids.items() if pk in stored}
+        self.origins: dict[str, Origin] = {}
+        self.earlier: dict[str, Scheduler] = {}
+        self._last_origin = 0
+        self._read_origins()
+
+    def _read_origins(self) -> None:
+        origins = list(Origin.objects.filter(kind=self.kind, pk__gt=self._last_origin).order_by("pk"))
+        stored = Scheduler.objects.in_bulk([origin.object_id for origin in origins])
+        for origin in origins:
+            self._last_origin = origin.pk
+            if origin.object_id in stored:
+                self.origins[origin.key], self.earlier[origin.key] = origin, stored[origin.object_id]
+
+    def in_batches(self, things: Iterable[T], take: Callable[[list[T]], Iterable[ImportResult]]) -> list[ImportResult]:
+        """Each batch has a transaction of its own, so that other processes can write in between."""
+        found: list[ImportResult] = []
+        for batch in db.batches(things, BATCH):
+            with db.operation():
+                # Another import may have been one of them.
+                self._read_origins()
+                found += take(batch)
+        return found
 
     def bring(
         self, original: str, key: str, create: Callable[[ImportResult], Scheduler], source: str | None = None

@@ -218,3 +218,29 @@ def test_a_secret_comes_from_the_environment_and_is_never_printed(onbeat, write,
     assert json.loads(onbeat("apply", path, "--json"))["changes"] == []
     assert "hunter2" in DataSource.objects.get().url
     assert "hunter" not in printed + str(list(AuditEntry.objects.values()))
+
+
+@pytest.mark.parametrize(
+    ("kept", "chosen", "message"),
+    [
+        (["dump"], None, r"a\.json:5: workers\[noop\]\.steps: In noop, the step 'load' is still used by after"),
+        (["dump", "load"], ["dump"], r"a\.json:\d\d: schedulers\[etl\]\.steps: The step 'load' of etl is still used"),
+    ],
+)
+def test_a_removed_step_that_others_follow_is_an_error_with_its_place(onbeat, write, kept, chosen, message):
+    def files(steps, chosen, other):
+        worker = {"name": "noop", "steps": [{"name": step, "command": ["true"]} for step in steps]}
+        after = {"name": "after", "triggers": [{"type": "process", "scheduler": "etl", "step": "load"}]}
+        rows = {"name": "other", "steps": other}, {"name": "etl", "steps": chosen}, after
+        return write("a.json", document(*rows, workers=[worker]))
+
+    onbeat("apply", files(["dump", "load"], None, None))
+    with pytest.raises(CommandError, match=message):
+        onbeat("apply", files(kept, chosen, ["dump"]))
+
+
+def test_an_edited_calendar_moves_its_schedulers(onbeat, write):
+    daily = {"name": "daily", "schedule": "0 9 * * *", "calendar": "office"}
+    for closed, day in ([], 7), (["01-07"], 8):
+        onbeat("apply", write("a.json", document(daily, calendars=[{"name": "office", "closed_dates": closed}])))
+        assert schedules.get("daily").next_run_at.day == day

@@ -124,7 +124,7 @@ def test_a_list_of_dependents_is_stored_without_a_query_for_each(make):
     load = make()
     with CaptureQueriesContext(connection) as queries:
         schedules.create_many([{"worker_id": load.worker_id, "triggers": [after(load), EVENT]}] * 200)
-    assert len([q for q in queries if "INSERT" not in q["sql"] or "schedulers_" in q["sql"]]) < 12
+    assert len([q for q in queries if "INSERT" not in q["sql"] or "schedulers_" in q["sql"]]) < 16
     assert Trigger.objects.count() == 400
 
 

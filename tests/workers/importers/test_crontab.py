@@ -254,3 +254,17 @@ def test_it_fires_when_debians_cron_would(sim, schedule):
         assume(False)
     [result] = imported(f"{schedule} true", dry_run=True)
     assert result.new_firings == expected
+
+
+def test_a_line_that_another_import_takes_between_two_batches_is_not_imported_again(sim, monkeypatch):
+    def run(text):
+        return [result.outcome for result in crontab.run("tab", text, system=False, timezone="UTC", dry_run=False)]
+
+    def in_turns(lines, size):
+        yield lines[:1]
+        monkeypatch.undo()
+        run("0 9 * * * second\n")
+        yield lines[1:]
+
+    monkeypatch.setattr("schedulers.db.batches", lambda lines, size=None: in_turns(lines, size) if size else [lines])
+    assert run("0 8 * * * first\n0 9 * * * second\n") == ["imported", "already imported"]

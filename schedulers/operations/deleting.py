@@ -1,0 +1,42 @@
+"""Deleting schedulers. Their records for the audit log are made first, so that the transaction is short."""
+
+from collections.abc import Collection
+
+from schedulers import db
+from schedulers.lifecycle import control, follow_ups
+from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.models.audit import Actor
+from schedulers.models.execution import UNFINISHED
+from schedulers.operations import audit, premises
+from schedulers.operations.fields import values_of
+from schedulers.operations.validation import storing
+from schedulers.process import clock
+from schedulers.triggers import validation
+
+
+class Deletion:
+    def __init__(self, ids: Collection[int], by: Actor) -> None:
+        self.by = by
+        self.schedulers: dict[int, Scheduler] = {}
+        self.audited: dict[int, audit.Encoded] = {}
+        self._prepare(ids)
+
+    def _prepare(self, ids: Collection[int]) -> None:
+        for pk, scheduler in premises.read(ids).items():
+            self.schedulers[pk] = scheduler
+            self.audited[pk] = audit.encoded(audit.Change(pk, before=values_of(scheduler)))
+
+    def store(self) -> None:
+        """All or nothing. One may trigger another of them, but none that stays."""
+        ids = db.numbers(self.schedulers)
+        with storing():
+            if changed := premises.lock(list(self.schedulers.values()))[0]:
+                self._prepare(changed)
+            waiting = SchedulerExecution.objects.filter(UNFINISHED, scheduler__in=ids).exclude(phase="running")
+            control.cancel(waiting, control.DELETED, clock.now())
+            audit.record_encoded(self.by, "delete", "scheduler", self.audited.values())
+            Scheduler.objects.filter(pk__in=ids).only("pk").delete()
+            followers = Scheduler.objects.filter(conditions__upstream__in=ids)
+            for pk in followers.values_list("conditions__upstream", flat=True)[:1]:
+                validation.release(self.schedulers[pk])
+        follow_ups.do_after_commit()

@@ -1,0 +1,198 @@
+"""Edits of schedulers: checked and planned first, and then stored in a short transaction."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Exists, OuterRef
+
+from schedulers import db, signals
+from schedulers.db import bulk
+from schedulers.errors import Conflict
+from schedulers.lifecycle import creation, rerouting
+from schedulers.lifecycle.options import FLOW_COLUMNS
+from schedulers.models import Scheduler, SchedulerExecution, tolerance
+from schedulers.models.audit import Actor
+from schedulers.models.execution import UNFINISHED
+from schedulers.models.scheduler import WATCHED_COLUMNS
+from schedulers.operations import audit, deferred_checks, json_columns, param_rights, premises
+from schedulers.operations.fields import ATTRIBUTES, SchedulerFields, values_of
+from schedulers.operations.validation import TARGET_FIELDS, Validator, parsed, storing
+from schedulers.planning import adoption, isolation, status
+from schedulers.planning.planner import PLAN_COLUMNS, mark_planned
+from schedulers.process import clock
+from schedulers.text import parsing, wording
+from schedulers.timing import zones
+from schedulers.timing.errors import TimingError
+from schedulers.triggers import conditions, validation
+
+PAUSE = {"status": False}
+OLD_PLAN = (*PLAN_COLUMNS, *(f"planned_{column}" for column in WATCHED_COLUMNS))
+
+
+class Draft:
+    """One scheduler as it is to be stored, and all that goes with that."""
+
+    def __init__(self, scheduler: Scheduler, given: Mapping[str, Any]) -> None:
+        self.scheduler, self.given, self.before = scheduler, dict(given), values_of(scheduler)
+        self.old_plan = {name: getattr(scheduler, name) for name in OLD_PLAN}
+        #: The records of the slots that its old plan still owed. None, for a paused row that is not known to be valid.
+        self.owed: list[creation.NewRun] | None = None
+        #: Plain SQL wrote its triggers, so they have been neither checked nor put in force.
+        self.unchecked = False
+
+    def finish(self) -> None:
+        scheduler = self.scheduler
+        change = audit.difference(scheduler.pk, self.before, values_of(scheduler))
+        self.changed: dict[str, Any] = dict(change.after or {})
+        self.audited = audit.encoded(change)
+        self.action = "update" if list(self.changed) != ["status"] else "resume" if scheduler.status else "pause"
+        scheduler.version += bool(self.changed)
+        # A field that is given is written even if it seems unchanged, since the stored value may be unreadable.
+        written = frozenset(ATTRIBUTES[field] for field in (*self.given, *self.changed))
+        self.row = bulk.row_of(scheduler, written | {"id", "version", *PLAN_COLUMNS})
+
+
+class Edits:
+    def __init__(self, edits: Mapping[int, Mapping[str, Any]], by: Actor, *, version: int | None = None) -> None:
+        """By id. With `version`, refuse unless each still has that."""
+        self.batch, self.by, self.version = dict(zip(edits, parsed(list(edits.values())), strict=True)), by, version
+        self.indexes = {pk: index for index, pk in enumerate(edits)}
+        self.drafts: dict[int, Draft] = {}
+        #: The rows that hold a value which cannot be used. The edit may correct it.
+        self.suspects: set[int] = set()
+        self._prepare(list(edits))
+
+    def _prepare(self, ids: Collection[int]) -> None:
+        found = premises.read(ids)
+        drafts = [Draft(found[pk], self.batch[pk]) for pk in ids]
+        unchecked = conditions.out_of_step([draft.scheduler for draft in drafts if draft.given != PAUSE])
+        for draft in drafts:
+            scheduler, draft.unchecked = draft.scheduler, draft.scheduler.pk in unchecked
+            if self.version not in (None, scheduler.version):
+                raise Conflict(f"{scheduler} was changed by somebody else in the meantime.")
+            if draft.unchecked and "triggers" not in draft.given:
+                with parsing.item(self.indexes[scheduler.pk]):
+                    draft.given |= parsing.parse(SchedulerFields, {"triggers": scheduler.triggers}).given()
+
+        batch, schedulers = [draft.given for draft in drafts], list(found.values())
+        if len(ids) == len(self.batch):
+            # When only some are prepared again, the premises of all must stay.
+            self.premises = premises.Premises(batch, schedulers)
+        adoption.load_targets(schedulers)
+        validator, checker = Validator(clock.now(), batch), validation.TriggerChecker(batch)
+        for draft in drafts:
+            with parsing.item(self.indexes[draft.scheduler.pk]):
+                self._check(draft, validator, checker)
+            draft.finish()
+            self.drafts[draft.scheduler.pk] = draft
+        self.planner = validator.planner
+        self.suspects.update(tolerance.unusable(Scheduler, f"id IN ({db.listed([0, *ids])})"))
+
+    def _check(self, draft: Draft, validator: Validator, checker: validation.TriggerChecker) -> None:
+        scheduler, given = draft.scheduler, draft.given
+        if given == PAUSE:
+            # Even a row that is not valid can be paused.
+            scheduler.status = False
+            if not (scheduler.unplanned or scheduler.problem):
+                with suppress(TimingError):
+                    draft.owed = validator.planner.replan(scheduler, validator.now)
+            return
+        target, allowed = _target_of(scheduler), scheduler.params
+        if "status" not in given and _gives_a_new_time(scheduler, given) and status.is_spent(scheduler):
+            given["status"] = True
+        draft.owed = validator.apply(scheduler, given)
+        json_columns.check_shapes(scheduler)
+        checker.apply(scheduler, given)
+        param_rights.check(self.by, scheduler, scheduler.params, allowed if _target_of(scheduler) == target else None)
+
+    def store(self) -> list[Scheduler]:
+        """All or nothing. It may be called again after a rollback."""
+        with storing():
+            changed, moved = premises.lock([draft.scheduler for draft in self.drafts.values()])
+            linked = (draft.scheduler for draft in self.drafts.values() if draft.given.keys() & premises.LINKS)
+            if not self.premises.hold() or premises.close_a_cycle(linked):
+                changed = set(self.batch)
+            if changed:
+                self._prepare([pk for pk in self.batch if pk in changed])
+            drafts, now = list(self.drafts.values()), clock.now()
+            self._catch_up(moved - changed, now)
+            self._write(drafts, now)
+            self._follow(drafts, now)
+        return [draft.scheduler for draft in drafts]
+
+    def _catch_up(self, moved: set[int], now: datetime) -> None:
+        """Plan again those that beat has fired meanwhile. The rows that are left to adoption are planned only now."""
+        for cursor in (
+            Scheduler.objects.filter(pk__in=db.numbers(moved)).values("id", *premises.CURSOR) if moved else ()
+        ):
+            self.drafts[cursor["id"]].old_plan |= cursor
+        adopted = [draft for draft in self.drafts.values() if draft.owed is None]
+        replanned = [draft for pk, draft in self.drafts.items() if pk in moved and draft.owed is not None]
+        for draft in (*adopted, *replanned):
+            vars(draft.scheduler).update(draft.old_plan)
+        if adopted:
+            adoption.adopt([draft.scheduler for draft in adopted], now)
+        for draft in replanned:
+            draft.owed, draft.scheduler.problem = self.planner.replan(draft.scheduler, now), ""
+        for draft in (*adopted, *replanned):
+            draft.row |= {name: getattr(draft.scheduler, name) for name in PLAN_COLUMNS}
+
+    def _write(self, drafts: Sequence[Draft], now: datetime) -> None:
+        creation.create([run for draft in drafts for run in draft.owed or ()], now)
+        by_columns, by_action = defaultdict(list), defaultdict(list)
+        for draft in drafts:
+            by_columns[tuple(draft.row)].append(draft.row)
+            if draft.changed:
+                by_action[draft.action].append(draft.audited)
+        for rows in by_columns.values():
+            bulk.update_rows(Scheduler, rows)
+        for pk, problem in (isolation.unusable_values(self.suspects) if self.suspects else {}).items():
+            self.drafts[pk].scheduler.problem = problem
+            bulk.update_all(Scheduler, [pk], {"problem": problem})
+        mark_planned(list(self.drafts))
+        for action, changes in by_action.items():
+            audit.record_encoded(self.by, action, "scheduler", changes)
+
+    def _follow(self, drafts: Sequence[Draft], now: datetime) -> None:
+        if reshaped := [draft.scheduler.pk for draft in drafts if draft.changed.keys() & {"steps", "worker_id"}]:
+            deferred_checks.run(partial(self._check_followed_steps, reshaped))
+        if rerouted := [draft.scheduler.pk for draft in drafts if draft.changed.keys() & {*FLOW_COLUMNS, "overlap"}]:
+            has_runs = Exists(SchedulerExecution.objects.filter(UNFINISHED, scheduler=OuterRef("pk")))
+            for pk in Scheduler.objects.filter(has_runs, pk__in=db.numbers(rerouted)).values_list("pk", flat=True):
+                rerouting.reroute(self.drafts[pk].scheduler)
+        for draft in drafts:
+            scheduler, changed = draft.scheduler, draft.changed
+            if draft.unchecked:
+                changed = changed | {"triggers": scheduler.triggers}
+            if scheduler.triggers or "triggers" in changed:
+                conditions.update(scheduler, changed, now)
+            if "status" in changed:
+                signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
+                db.after_commit(partial(signals.send, signal, scheduler=scheduler))
+
+    def _check_followed_steps(self, ids: list[int]) -> None:
+        try:
+            validation.check_followed_steps(ids)
+        except ValidationError:
+            # Only to find which it is.
+            for pk in ids:
+                with parsing.item(self.indexes[pk]):
+                    validation.check_followed_steps([pk])
+            raise
+
+
+def _target_of(scheduler: Scheduler) -> list[int | None]:
+    return [getattr(scheduler, field) for field in TARGET_FIELDS]
+
+
+def _gives_a_new_time(scheduler: Scheduler, given: dict[str, Any]) -> bool:
+    if any(given.get(field) for field in ("schedule", "every", "triggers", "stay_alive")):
+        return True
+    with parsing.timing_errors():
+        zone = wording.zone_of(given.get("timezone", scheduler.timezone))
+        return bool(given.get("date_time")) and zones.moment(given["date_time"], zone) != scheduler.date_time

@@ -1,0 +1,97 @@
+"""What the check of some schedulers has read, so that the transaction which stores them can tell that it still holds.
+
+Checking takes far longer than storing, so it is done before any lock is taken.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from django.db.models import Field, Model, QuerySet
+from django.db.models.expressions import RawSQL
+
+from schedulers import db, resources
+from schedulers.errors import NotFound
+from schedulers.models import Scheduler, Worker
+from schedulers.operations import validation
+from schedulers.triggers import graph, types
+
+#: The columns that beat moves as it fires.
+CURSOR = ("next_run_at", "closed_at", "planned_after", "run_count")
+#: A change to one of these may close a cycle of triggers.
+LINKS = {"triggers", "app", "worker_id", "steps"}
+
+
+class Premises:
+    """The versions of the definitions that some schedulers refer to. Make it before the check reads them."""
+
+    def __init__(self, batch: Sequence[dict[str, Any]], stored: Sequence[Scheduler] = ()) -> None:
+        ids: dict[type[Model], set[Any]] = defaultdict(set)
+        for field, model in validation.REFERENCES.items():
+            ids[model] = {given.get(field) for given in batch} | {getattr(scheduler, field) for scheduler in stored}
+        conditions = [condition for given in batch for condition in given.get("triggers") or ()]
+        for field, model in types.REFERENCES.items():
+            ids[model] = _ids(str(condition.get(field)) for condition in conditions)
+        if ids[Scheduler]:
+            # A condition may follow a step of its upstream's worker.
+            ids[Worker].update(_chosen(ids[Scheduler]).values_list("worker_id", flat=True))
+        self.selects = [_select(model, its - {None}) for model, its in ids.items() if its - {None}]
+        if ids[validation.REFERENCES["report_id"]] - {None} or ids[validation.REFERENCES["reminder_id"]] - {None}:
+            # Their params may name a channel, and a rename reaches only the params that are stored by then.
+            renamed = [model for model, resource in resources.table().items() if resource.on_rename]
+            self.selects += [f"SELECT id, name FROM {db.table(model)}" for model in renamed]
+        self.versions = self._read()
+
+    def hold(self) -> bool:
+        return self._read() == self.versions
+
+    def _read(self) -> list[set[tuple[Any, ...]]]:
+        return [set(db.query(select)) for select in self.selects]
+
+
+def close_a_cycle(linked: Iterable[Scheduler]) -> bool:
+    """For checked schedulers: whether they would now, since the triggers of others may have changed."""
+    cycles = graph.Cycles()
+    return any(cycles.through(scheduler) for scheduler in linked if scheduler.triggers)
+
+
+def read(ids: Collection[int]) -> dict[int, Any]:
+    """By id, schedulers with two more attributes: `row_version` for all but the cursor, and `cursor_version`."""
+    found = {scheduler.pk: scheduler for scheduler in _versioned(ids)}
+    if missing := [pk for pk in ids if pk not in found]:
+        raise NotFound(f"There is no scheduler '{missing[0]}'.")
+    return found
+
+
+def lock(schedulers: Sequence[Any]) -> tuple[set[int], set[int]]:
+    """Lock what `read` gave. Returns the ids of those changed or deleted since, and of those that beat has moved."""
+    locked = _versioned([scheduler.pk for scheduler in schedulers]).order_by("pk").select_for_update()
+    present = {pk: versions for pk, *versions in locked.values_list("pk", "row_version", "cursor_version")}
+    changed = {s.pk for s in schedulers if s.pk not in present or present[s.pk][0] != s.row_version}
+    return changed, {s.pk for s in schedulers if s.pk not in changed and present[s.pk][1] != s.cursor_version}
+
+
+def _versioned(ids: Collection[int]) -> QuerySet[Any]:
+    fields = [field for field in Scheduler._meta.concrete_fields if not field.generated]
+    return _chosen(ids).annotate(
+        row_version=_version([field for field in fields if field.name not in CURSOR]),
+        cursor_version=_version([field for field in fields if field.name in CURSOR]),
+    )
+
+
+def _version(fields: Sequence[Field]) -> RawSQL:
+    return RawSQL(db.columns_version(fields, db.table(Scheduler)), [])
+
+
+def _chosen(ids: Collection[int]) -> QuerySet[Scheduler]:
+    return Scheduler.objects.filter(pk__in=db.numbers(ids))
+
+
+def _select(model: type[Model], ids: set[int]) -> str:
+    version = db.columns_version([field for field in model._meta.concrete_fields if field.editable], "t")
+    return f"SELECT id, {version} FROM {db.table(model)} t WHERE id IN ({db.listed(list(ids))})"
+
+
+def _ids(texts: Iterable[str]) -> set[int]:
+    """Conditions are not checked yet, so whatever is no id is passed over."""
+    return {int(text) for text in texts if text.isdecimal() and len(text) < 19}

@@ -1,0 +1,131 @@
+"""On SQLite, `apply` takes the write lock only to write."""
+
+from contextlib import suppress
+
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import CommandError
+from django.db import connection
+from django.db.models.signals import post_save
+from django.test.utils import CaptureQueriesContext
+
+from schedulers.definition_files.rehearsals import Writes
+from schedulers.models import AuditEntry, Origin, Scheduler, SchedulerExecution, Trigger, Watcher, Worker
+from schedulers.operations import runs, schedules
+from schedulers.operations.validation import Validator
+from schedulers.timing import plans
+from schedulers.watchers import editing
+from tests.schedulers.definition_files.test_applying import document, names
+from workers.models import AlertRule
+
+pytestmark = [
+    pytest.mark.django_db(transaction=True),
+    pytest.mark.skipif(connection.vendor != "sqlite", reason="Other databases lock only the rows that change."),
+]
+FOLLOWER = {"name": "follower", "triggers": [{"type": "job", "scheduler": "first"}]}
+
+
+@pytest.fixture
+def apply(onbeat, write):
+    return lambda *rows, **sections: onbeat("apply", write("a.json", document(*rows, **sections)), "--prune")
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Do one of these after each rehearsal, before the lock is taken."""
+    waiting, repeat = [], Writes.repeat
+
+    def overtaken(writes):
+        with suppress(IndexError):
+            waiting.pop(0)()
+        repeat(writes)
+
+    monkeypatch.setattr(Writes, "repeat", overtaken)
+    yield lambda *actions: waiting.extend(actions)
+    assert not waiting
+
+
+def test_nothing_is_checked_under_the_lock_and_without_a_change_it_is_not_taken(apply, make, monkeypatch):
+    schedules.delete(make())
+    checked, check = [], Validator.apply
+    monkeypatch.setattr(Validator, "apply", lambda self, *rest: checked.append(rest) or check(self, *rest))
+    rows = [{"name": "first", "schedule": "0 9 * * *", "jitter": 600}, {"name": "second"}, FOLLOWER]
+    apply(*rows, alert_rules=[{"event": "failed", "scheduler": "first"}])
+    first = schedules.get("first")
+    assert (first.next_run_at - plans.offset(first.pk, 600)).strftime("%T.%f") == "09:00:00.000000"
+    assert Trigger.objects.get().upstream == AlertRule.objects.get(scheduler__isnull=False).scheduler == first
+    apply(*(rows := [row | {"queue": "other"} for row in rows]))
+    assert len(checked) == 6
+    assert AuditEntry.objects.filter(subject_type="scheduler", action="update").count() == 3
+    with CaptureQueriesContext(connection) as queries:
+        assert apply(*rows).endswith("4 unchanged.\n")
+    assert "BEGIN IMMEDIATE" not in [query["sql"] for query in queries]
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_ids_that_others_take_meanwhile_are_not_referred_to(apply, make, meanwhile, times):
+    meanwhile(*[lambda: make("fail")] * times)
+    apply({"name": "first"}, FOLLOWER)
+    assert (Trigger.objects.get().upstream.name, schedules.get("first").worker.name) == ("first", "noop")
+    owned = Origin.objects.filter(kind="schedulers").values("object_id")
+    assert sorted(Scheduler.objects.filter(pk__in=owned).values_list("name", flat=True)) == ["first", "follower"]
+
+
+def test_a_pause_a_rename_and_a_deletion_meanwhile_count_as_earlier(apply, meanwhile):
+    rows = [{"name": name, "schedule": "0 9 * * *"} for name in "abc"]
+    apply(*rows)
+    meanwhile(lambda: (schedules.pause("a"), schedules.update("b", {"name": "x"})), lambda: schedules.delete("c"))
+    assert apply(*(row | {"queue": "new"} for row in rows)).endswith("1 created, 2 updated, 0 deleted, 1 unchanged.\n")
+    found = Scheduler.objects.order_by("name").values_list("name", "queue", "status")
+    assert list(found) == [("a", "new", False), ("b", "new", True), ("c", "new", True)]
+
+
+def test_a_watcher_that_is_paused_meanwhile_stays_paused(apply, meanwhile, tmp_path):
+    watcher = {"name": "in", "location": str(tmp_path)}
+    apply(watchers=[watcher])
+    meanwhile(lambda: editing.switch(Watcher.objects.get(), False))
+    apply(watchers=[watcher | {"interval": 5}])
+    assert list(Watcher.objects.values_list("interval", "status")) == [(5, False)]
+
+
+def test_what_another_source_takes_over_meanwhile_is_not_pruned(apply, onbeat, write, meanwhile):
+    apply({"name": "moved"})
+    meanwhile(lambda: onbeat("apply", write("b.json", {"schedulers": [{"name": "moved", "worker": "noop"}]})))
+    apply()
+    assert names() == ["moved"]
+
+
+def test_runs_follow_though_the_rehearsal_saw_none(apply, sim, meanwhile):
+    apply({"name": "kept", "schedule": "* * * * *"}, {"name": "gone"})
+    runs.run("gone")
+    meanwhile(lambda: (sim.jump(40), sim.tick()))
+    apply({"name": "kept", "schedule": "0,5 * * * *", "queue": "new"})
+    found = SchedulerExecution.objects.order_by("pk").values_list("state", "queue")
+    assert list(found) == [("cancelled", "default"), ("pending", "new")]
+    assert schedules.get("kept").next_run_at.minute == 5
+
+
+def test_a_new_date_switches_on_one_that_has_fired(apply, sim):
+    apply({"name": "once", "date_time": "2030-01-07 08:00"})
+    sim.advance(60)
+    assert "- status: false" in apply({"name": "once", "date_time": "2030-01-08 08:00"})
+    assert schedules.get("once").next_run_at.day == 8
+
+
+def test_a_refusal_that_only_the_real_one_meets_stores_nothing(apply, onbeat, write):
+    apply({"name": "a"})
+    runs.run("a")
+    other = {"workers": [{"name": "w", "handler": "fail"}], "schedulers": [{"name": "a", "worker": "w"}]}
+    with pytest.raises(CommandError, match="pruning is not possible: noop is still used"):
+        onbeat("apply", write("a.json", other), "--prune")
+    assert Worker.objects.get().name == "noop"
+
+
+def test_a_host_projects_receiver_hears_of_a_user_once(apply):
+    heard = []
+    post_save.connect(receiver := lambda instance, **_: heard.append(instance.username), sender=User)
+    try:
+        apply(users=[{"name": "ana"}])
+    finally:
+        post_save.disconnect(receiver, sender=User)
+    assert heard == ["ana"]
