@@ -86,6 +86,7 @@ CONTESTS: dict[str, Contenders] = {
     "latency": {"onbeat": service.latency},
     "idle": {"onbeat": service.idle_beat},
     "writers": {"onbeat": service.busy_writers},
+    "locks": {"sqlite, 10,000": service.write_lock},
     "up": {"onbeat": service.start_up},
     "wide": everywhere(wide.tour),
     "flows": everywhere(flows.tour),

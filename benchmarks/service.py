@@ -1,5 +1,6 @@
 """How soon jobs start, and what the service costs while it is idle."""
 
+import json
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -100,3 +101,11 @@ def start_up() -> Figures:
         time.sleep(10)
         memory = [process.memory_full_info() for process in site.processes()]
         return figures | {"pss_mb": sum(m.pss for m in memory) / MB, "rss_mb": sum(m.rss for m in memory) / MB}
+
+
+def write_lock(size: int = 10_000) -> Figures:
+    with lab("sqlite") as site:
+        site.command("migrate")
+        child = site.start("shell", "--no-imports", "-c", f"from benchmarks import locks; print(locks.measure({size}))")
+        site.finish(child)
+        return json.loads(site.log.splitlines()[-1])
