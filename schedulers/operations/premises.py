@@ -88,8 +88,9 @@ def _chosen(ids: Collection[int]) -> QuerySet[Scheduler]:
 
 
 def _select(model: type[Model], ids: set[int]) -> str:
-    version = db.columns_version([field for field in model._meta.concrete_fields if field.editable], "t")
-    return f"SELECT id, {version} FROM {db.table(model)} t WHERE id IN ({db.listed(list(ids))})"
+    # What beat and polls keep decides nothing here. A worker's `defaults` decide where waiting runs go.
+    fields = [field for field in model._meta.concrete_fields if field.editable or model is Worker]
+    return f"SELECT id, {db.columns_version(fields, 't')} FROM {db.table(model)} t WHERE id IN ({db.listed(list(ids))})"
 
 
 def _ids(texts: Iterable[str]) -> set[int]:

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from schedulers.errors import Conflict, NotFound
 from schedulers.models import AuditEntry, Calendar, Reminder, Scheduler, SchedulerExecution, Worker
 from schedulers.models.audit import PYTHON
-from schedulers.operations import calendars, definitions, schedules
+from schedulers.operations import calendars, declarations, definitions, runs, schedules
 from schedulers.operations.creating import Creation
 from schedulers.operations.deleting import Deletion
 from schedulers.operations.editing import Edits
@@ -94,6 +94,15 @@ def test_a_worker_that_is_edited_in_between_decides(make, is_new):
     Worker.objects.update(params_schema={"properties": {"n": {"type": "integer"}}})
     with pytest.raises(ValidationError, match="integer"):
         write.store()
+
+
+def test_waiting_runs_keep_the_queue_that_their_handler_got_in_between(make):
+    run = runs.run(one := make())
+    edits = Edits({one.pk: {"priority": 5}}, PYTHON)
+    declarations.store_defaults(Worker.objects.get(), {"queue": "mail"})
+    edits.store()
+    run.refresh_from_db()
+    assert (run.queue, run.precedence) == ("mail", -5)
 
 
 def test_a_calendar_that_is_edited_in_between_decides(make):
