@@ -8,16 +8,14 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Exists, OuterRef
 
 from schedulers import db, signals
 from schedulers.db import bulk
 from schedulers.errors import Conflict
 from schedulers.lifecycle import creation, rerouting
 from schedulers.lifecycle.options import FLOW_COLUMNS
-from schedulers.models import Scheduler, SchedulerExecution, tolerance
+from schedulers.models import Scheduler, tolerance
 from schedulers.models.audit import Actor
-from schedulers.models.execution import UNFINISHED
 from schedulers.models.scheduler import WATCHED_COLUMNS
 from schedulers.operations import audit, deferred_checks, json_columns, param_rights, premises
 from schedulers.operations.fields import ATTRIBUTES, SchedulerFields, values_of
@@ -161,19 +159,19 @@ class Edits:
     def _follow(self, drafts: Sequence[Draft], now: datetime) -> None:
         if reshaped := [draft.scheduler.pk for draft in drafts if draft.changed.keys() & {"steps", "worker_id"}]:
             deferred_checks.run(partial(self._check_followed_steps, reshaped))
-        if rerouted := [draft.scheduler.pk for draft in drafts if draft.changed.keys() & {*FLOW_COLUMNS, "overlap"}]:
-            has_runs = Exists(SchedulerExecution.objects.filter(UNFINISHED, scheduler=OuterRef("pk")))
-            for pk in Scheduler.objects.filter(has_runs, pk__in=db.numbers(rerouted)).values_list("pk", flat=True):
-                rerouting.reroute(self.drafts[pk].scheduler)
+        if rerouted := [draft.scheduler for draft in drafts if draft.changed.keys() & {*FLOW_COLUMNS, "overlap"}]:
+            rerouting.reroute(*rerouted)
+        triggered = []
         for draft in drafts:
             scheduler, changed = draft.scheduler, draft.changed
             if draft.unchecked:
                 changed = changed | {"triggers": scheduler.triggers}
             if scheduler.triggers or "triggers" in changed:
-                conditions.update(scheduler, changed, now)
+                triggered.append((scheduler, changed))
             if "status" in changed:
                 signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
                 db.after_commit(partial(signals.send, signal, scheduler=scheduler))
+        conditions.update(triggered, now)
 
     def _check_followed_steps(self, ids: list[int]) -> None:
         try:

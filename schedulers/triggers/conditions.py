@@ -1,8 +1,9 @@
 """The entries of `Scheduler.triggers` as rows. Whoever changes them holds the scheduler's lock."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -40,29 +41,46 @@ def create(schedulers: Sequence[Scheduler], now: datetime) -> None:
     bulk.insert_rows(Trigger, [_values(t, scheduler, now) for scheduler in schedulers for t in rows(scheduler)])
 
 
-def update(scheduler: Scheduler, changed: Mapping[str, object], now: datetime) -> None:
-    """Follow an edit. A condition that stays keeps what it holds."""
+def update(all_edits: Sequence[tuple[Scheduler, Mapping[str, object]]], now: datetime) -> None:
+    """Follow edits, each a scheduler and the fields that have changed. A condition that stays keeps what it holds."""
     # Even a row that is not valid can be paused, so a pause plans nothing.
-    if not changed.keys() & TIMING or changed == {"status": False}:
+    edits = [(s, changed) for s, changed in all_edits if changed.keys() & TIMING and changed != {"status": False}]
+    if not edits:
         return
-    wanted = {identity(trigger): trigger for trigger in rows(scheduler)}
-    kept = [trigger for trigger in Trigger.objects.filter(scheduler=scheduler) if identity(trigger) in wanted]
-    Trigger.objects.filter(scheduler=scheduler).exclude(pk__in=[trigger.pk for trigger in kept]).delete()
-    known = set(map(identity, kept))
-    bulk.insert_rows(Trigger, [_values(trigger, scheduler, now) for key, trigger in wanted.items() if key not in known])
-    if changed.keys() & {"timezone", "status", "paused_until", "stage"}:
-        bulk.update_rows(Trigger, [{"id": t.pk, "next_at": _next(t, scheduler, now)} for t in kept if t.schedule])
-    if "trigger_mode" in changed or not wanted:
-        Period.objects.filter(scheduler=scheduler).delete()
+    stored = defaultdict(list)
+    for trigger in Trigger.objects.filter(scheduler_id__in=db.numbers(s.pk for s, _ in edits)):
+        stored[trigger.scheduler_id].append(trigger)
+    gone, new, moved, reset, emptied = [], [], [], [], []
+    expiring: dict[int, Callable[[datetime], datetime | None]] = {}
+    for scheduler, changed in edits:
+        wanted = {identity(trigger): trigger for trigger in rows(scheduler)}
+        kept = [trigger for trigger in stored[scheduler.pk] if identity(trigger) in wanted]
+        gone += [trigger.pk for trigger in stored[scheduler.pk] if trigger not in kept]
+        known = set(map(identity, kept))
+        new += [_values(trigger, scheduler, now) for key, trigger in wanted.items() if key not in known]
+        if changed.keys() & {"timezone", "status", "paused_until", "stage"}:
+            moved += [{"id": t.pk, "next_at": _next(t, scheduler, now)} for t in kept if t.schedule]
+        if "trigger_mode" in changed or not wanted:
+            reset.append(scheduler.pk)
+        if scheduler.trigger_mode == "or" or len(wanted) == 1:
+            emptied += [trigger.pk for trigger in kept]
+        elif changed.keys() & {"triggers", "valid_for", "timezone"}:
+            periods = Periods.of(scheduler, list(wanted.values()))
+            expiring |= {t.pk: partial(_expiry, periods, t, scheduler) for t in kept}
+    HeldCause.objects.filter(trigger_id__in=db.numbers(gone + emptied)).delete()
+    bulk.delete_rows(Trigger, gone)
+    bulk.insert_rows(Trigger, new)
+    bulk.update_rows(Trigger, moved)
+    if reset:
+        Period.objects.filter(scheduler_id__in=db.numbers(reset)).delete()
+    if expiring:
+        live = HeldCause.objects.filter(trigger_id__in=db.numbers(expiring)).exclude(expires_at__lte=now)
+        held = live.values_list("pk", "trigger_id", "arrived_at")
+        bulk.update_rows(HeldCause, [{"id": pk, "expires_at": expiring[of](at)} for pk, of, at in held])
 
-    held = HeldCause.objects.filter(trigger_id__in=[trigger.pk for trigger in kept])
-    if scheduler.trigger_mode == "or" or len(wanted) == 1:
-        held.delete()
-    elif changed.keys() & {"triggers", "valid_for", "timezone"}:
-        periods, by_id = Periods.of(scheduler, list(wanted.values())), {trigger.pk: trigger for trigger in kept}
-        live = held.exclude(expires_at__lte=now).values_list("pk", "trigger_id", "arrived_at")
-        expiries = [{"id": pk, "expires_at": periods.expiry(by_id[of], at, scheduler.valid_for)} for pk, of, at in live]
-        bulk.update_rows(HeldCause, expiries)
+
+def _expiry(periods: Periods, trigger: Trigger, scheduler: Scheduler, arrived_at: datetime) -> datetime | None:
+    return periods.expiry(trigger, arrived_at, scheduler.valid_for)
 
 
 def out_of_step(schedulers: Sequence[Scheduler]) -> set[int]:

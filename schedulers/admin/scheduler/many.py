@@ -1,6 +1,6 @@
 """What is done to many schedulers at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,11 +17,13 @@ from schedulers.admin.pages import actor
 from schedulers.admin.scheduler.running import BackfillForm
 from schedulers.errors import Conflict, error_message
 from schedulers.models import Scheduler
+from schedulers.models.audit import Actor
 from schedulers.operations import backfill, runs, schedules
+from schedulers.operations.editing import PAUSE
 from schedulers.operations.fields import SchedulerFields
-from schedulers.text import wording
+from schedulers.text import parsing, wording
 
-#: Each is an operation of its own, and all must fit in one request.
+#: Running and backfilling are an operation for each, and all must fit in one request.
 MOST_AT_ONCE = 1000
 REFUSALS_SHOWN = 5
 REFUSALS = (Conflict, ObjectDoesNotExist, ValidationError)
@@ -44,18 +46,18 @@ class BulkPages(ListPages):
     )
 
     def run_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, runs.run, "Started")
+        return self._each(request, rows, partial(_one_by_one, runs.run), "Started", together=False)
 
     def pause_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, schedules.pause, "Paused")
+        return self._each(request, rows, partial(_update, PAUSE), "Paused")
 
     def resume_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, schedules.resume, "Resumed")
+        return self._each(request, rows, partial(_update, schedules.RESUME), "Resumed")
 
     def delete_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         if "post" in request.POST:
             # Newest first, since a scheduler cannot be deleted before those that it triggers.
-            return self._each(request, rows, schedules.delete, "Deleted", order="-pk")
+            return self._each(request, rows, schedules.delete_many, "Deleted", order="-pk")
         lead = "Their waiting runs are cancelled, and their history is kept. This cannot be undone."
         page = {"lead": lead, "button": "Delete", "button_class": "is-bad", **bulk.listing(request, rows)}
         return self.render(request, "confirm", "Delete?", trail=self.trail(), **page)
@@ -63,7 +65,7 @@ class BulkPages(ListPages):
     def change_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         def change(typed: dict[str, Any]) -> HttpResponse:
             value = typed["value"] or SchedulerFields.model_fields[typed["field"]].default
-            return self._each(request, rows, partial(schedules.update, values={typed["field"]: value}), "Changed")
+            return self._each(request, rows, partial(_update, {typed["field"]: value}), "Changed")
 
         form = ChangeForm(request.POST if "post" in request.POST else None)
         page = {"template": "confirm", "button": "Change", "trail": self.trail(), **bulk.listing(request, rows)}
@@ -79,29 +81,54 @@ class BulkPages(ListPages):
                 page |= {"total": total, "digest": str(db.digest({pk: plan.digest for pk, plan in plans.items()}))}
                 if request.POST.get("previewed") == page["digest"]:
                     wanted = rows.filter(pk__in=[pk for pk, plan in plans.items() if plan.slots])
-                    return self._each(
-                        request, wanted, partial(backfill.backfill, request=form.cleaned_data), "Backfilled"
-                    )
+                    operation = partial(_one_by_one, partial(backfill.backfill, request=form.cleaned_data))
+                    return self._each(request, wanted, operation, "Backfilled", together=False)
             for row in page["rows"]:
                 row.note = notes.get(row.pk, "")
         return self.render(request, "backfill_many", "Backfill", form=form, trail=self.trail(), **page)
 
     def _each(
-        self, request: HttpRequest, rows: Rows, operation: Callable[..., object], verb: str, order: str = "pk"
+        self,
+        request: HttpRequest,
+        rows: Rows,
+        operation: Callable[..., object],
+        verb: str,
+        order: str = "pk",
+        *,
+        together: bool = True,
     ) -> HttpResponse:
-        """One that is refused does not hold up the others."""
-        chosen, refused = _limited(rows, order), []
-        for scheduler in chosen:
-            try:
-                operation(scheduler.pk, by=actor(request))
-            except REFUSALS as error:
-                refused.append(f"{scheduler}: {error_message(error)}")
+        """`operation` takes a list of ids. One that is refused does not hold up the others."""
+        chosen, operation = _limited(rows, order), partial(operation, by=actor(request))
+        refused = [
+            line for some in db.batches(chosen, MOST_AT_ONCE if together else 1) for line in _refusals(operation, some)
+        ]
         if refused:
             count = wording.counted(len(refused), "scheduler")
             self.message_user(request, f"Refused for {count}. {' '.join(refused[:REFUSALS_SHOWN])}", messages.ERROR)
         if refused and len(refused) == len(chosen):
             return self.back(request)
         return self.done(request, f"{verb} {wording.counted(len(chosen) - len(refused), 'scheduler')}.")
+
+
+def _refusals(operation: Callable[[list[int]], object], chosen: list[Scheduler]) -> list[str]:
+    """An operation is all or nothing, so a list that is refused is halved until those at fault are found."""
+    try:
+        with parsing.only_item():
+            operation([scheduler.pk for scheduler in chosen])
+    except REFUSALS as error:
+        if not (half := len(chosen) // 2):
+            return [f"{chosen[0]}: {error_message(error)}"]
+        return _refusals(operation, chosen[:half]) + _refusals(operation, chosen[half:])
+    return []
+
+
+def _update(values: Mapping[str, Any], ids: list[int], by: Actor) -> None:
+    schedules.update_many(dict.fromkeys(ids, values), by=by)
+
+
+def _one_by_one(operation: Callable[..., object], ids: list[int], by: Actor) -> None:
+    for pk in ids:
+        operation(pk, by=by)
 
 
 def _limited(rows: Rows, order: str) -> list[Scheduler]:
