@@ -1,6 +1,6 @@
 """The audit log."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import F, Value
 from django.db.models.functions import Concat
@@ -21,6 +21,12 @@ KINDS = {field: str(model._meta.verbose_name) for field, model in REFERENCES.ite
     "user_id": "user",
     "user_id_created": "user",
 }
+
+
+class FieldChange(NamedTuple):
+    name: str
+    before: object
+    after: object
 
 
 class AuditPages(ScannedPages):
@@ -48,7 +54,7 @@ class AuditPages(ScannedPages):
     def describe(self, request: HttpRequest, rows: list[AuditEntry]) -> dict[str, Any]:
         changes = {entry: _changes(entry) for entry in rows}
         subjects = [(entry.subject_type, entry.subject_id) for entry in rows]
-        references = [change for entry in rows for change in changes[entry] if change[0] in KINDS]
+        references = [change for entry in rows for change in changes[entry] if change.name in KINDS]
         names = audit_names.names(
             [*subjects, *((KINDS[name], str(side)) for name, *sides in references for side in sides)]
         )
@@ -56,7 +62,7 @@ class AuditPages(ScannedPages):
             name, shown = names.get((kind, key)), vars(entry)
             shown["subject"] = f"{kind} {key} of {name}" if name and kind == "execution" else f"{kind} {name or key}"
             shown["changes"] = [
-                (field, *(names.get((KINDS.get(field, ""), str(side)), side) for side in sides))
+                FieldChange(field, *(names.get((KINDS.get(field, ""), str(side)), side) for side in sides))
                 for field, *sides in changes[entry]
             ]
             if kind in LINKED and key.isdecimal() and entry.action != "delete":
@@ -64,8 +70,8 @@ class AuditPages(ScannedPages):
         return {}
 
 
-def _changes(entry: AuditEntry) -> list[tuple[str, object, object]]:
+def _changes(entry: AuditEntry) -> list[FieldChange]:
     """Each field with its value before and after, unless both are empty."""
     before, after = (side if isinstance(side, dict) else {} for side in (entry.before, entry.after))
-    changes = [(name, before.get(name), after.get(name)) for name in {**before, **after}]
-    return [change for change in changes if any(side not in (None, "") for side in change[1:])]
+    changes = [FieldChange(name, before.get(name), after.get(name)) for name in {**before, **after}]
+    return [change for change in changes if any(side not in (None, "") for side in (change.before, change.after))]

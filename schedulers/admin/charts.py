@@ -40,7 +40,7 @@ def _tallest(bars: Sequence[Bar]) -> float:
 
 
 def _round_up(value: float) -> float:
-    """To a number whose half is round too."""
+    """Round up to an axis limit whose half is a round number too."""
     step = 2 * 10 ** floor(log10(value / 2))
     return ceil(value / step) * step
 

@@ -12,6 +12,7 @@ from schedulers.admin.fields import JSONArea
 from schedulers.admin.pages import actor
 from schedulers.operations import schedules
 from schedulers.operations.param_edits import Edit
+from schedulers.text.json_types import JsonObject
 
 
 class ParamsForm(forms.Form):
@@ -23,7 +24,7 @@ class ParamsForm(forms.Form):
     def __init__(self, data: QueryDict | None, params: Any) -> None:
         super().__init__(data, initial={"params": params})
 
-    def clean_params(self) -> dict[str, Any]:
+    def clean_params(self) -> JsonObject:
         typed = self.cleaned_data["params"]
         if not isinstance(typed, dict | None):
             raise forms.ValidationError("Must be a JSON object.")

@@ -1,7 +1,7 @@
 """The first page: trouble, then what runs now, the figures, and the day ahead."""
 
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
@@ -49,7 +49,14 @@ def show(pages: Pages, request: HttpRequest) -> HttpResponse:
     )
 
 
-def _linked(pages: Pages, entry: stats.Trouble) -> tuple[Any, ...]:
+class LinkedTrouble(NamedTuple):
+    entry: stats.Trouble
+    url: str
+    #: Each with its own page.
+    items: list[tuple[stats.Item, str]]
+
+
+def _linked(pages: Pages, entry: stats.Trouble) -> LinkedTrouble:
     if entry.code == "dead_letters":
         url = pages.url("dead_letters", of=SchedulerExecution)
     elif entry.code in stats.troubles.KINDS:
@@ -68,7 +75,7 @@ def _linked(pages: Pages, entry: stats.Trouble) -> tuple[Any, ...]:
             return pages.url("detail", item.execution_id, of=SchedulerExecution)
         return pages.url("detail", item.scheduler_id) if item.scheduler_id else url
 
-    return entry, url, [(item, of(item)) for item in entry.items]
+    return LinkedTrouble(entry, url, [(item, of(item)) for item in entry.items])
 
 
 def _bar(start: datetime, words: str, parts: list[tuple[str, float]]) -> charts.Bar:

@@ -162,7 +162,8 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
         more = " That is the most at one time; do it again for the rest." if len(ids) > conf.MAX_LIST_ITEMS else ""
         response = self.done(request, f"{verb} {counted(count, noun)}.{more}")
         if "like" in request.GET:
-            # The letter that stood for the cause may be one of those that have just left it.
+            # The list's address names one dead letter as the example of its cause, and that one may just have been
+            # dealt with.
             response["Location"] = self.url("dead_letters")
         return response
 

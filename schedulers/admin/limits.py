@@ -12,7 +12,7 @@ from schedulers.admin.sorting import Orders
 from schedulers.models import ConcurrencyLimit
 from schedulers.operations import queues
 
-#: Whole starts in a billion seconds. Paging compares sort keys for equality, which fractions would not survive.
+#: The rate as starts per billion seconds. It is a whole number, because paging compares sort keys for equality.
 SPEED = Cast(Cast("rate_count", BigIntegerField()) * 10**9 / F("rate_period"), BigIntegerField())
 
 

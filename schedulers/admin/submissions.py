@@ -75,7 +75,7 @@ def marking_unsent(
     @wraps(view)
     def marking(request: HttpRequest, *args: Any, **options: Any) -> HttpResponseBase:
         address = request.get_full_path()
-        # A change of password ends the session that its own repeat comes with.
+        # Changing a password ends the session, so a repeat of that form arrives logged out, although it was acted on.
         if request.method == "POST" and not admits(request) and not _is_repeat(request):
             return HttpResponseRedirect(f"{address}{'&' if '?' in address else '?'}{UNSENT}")
         if request.method == "GET" and address.endswith((f"?{UNSENT}", f"&{UNSENT}")) and admits(request):

@@ -1,6 +1,6 @@
 """Attempts, or steps and children, on one time line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +8,7 @@ TONES = {"timed out": "failed", "lost": "failed"}
 THINNEST = 0.6
 
 
-def spans(rows: Sequence[dict[str, Any]], now: datetime, state: str = "ending") -> list[dict[str, Any]]:
+def spans(rows: Sequence[Mapping[str, Any]], now: datetime, state: str = "ending") -> list[dict[str, Any]]:
     """Each row, which has `started_at` and `finished_at`, with its duration and its place in percent."""
     times = [(row["started_at"], row["finished_at"] or now) for row in rows if row["started_at"]]
     first = min((start for start, _ in times), default=now)

@@ -54,7 +54,7 @@ class TokenPages(SortedPages):
 
     def get_queryset(self, request: HttpRequest) -> Rows:
         rows = ApiToken.objects.select_related("user")
-        return rows if permissions.SUPERUSER.held_by(request.user) else rows.filter(user_id=actor(request).user.pk)
+        return rows if permissions.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk or 0)
 
     def token(self, token: ApiToken) -> str:
         return str(token)

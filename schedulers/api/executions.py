@@ -1,7 +1,6 @@
 """/executions and /dead-letters."""
 
 from datetime import datetime
-from typing import Any
 
 from pydantic import Field
 from rest_framework.request import Request
@@ -14,6 +13,7 @@ from schedulers.models import SchedulerExecution
 from schedulers.operations import history, records, reruns, runs, search, selection
 from schedulers.operations.param_edits import Edit
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 
 READ = permissions.to("view", SchedulerExecution)
 
@@ -33,7 +33,7 @@ class DeadLetterQuery(PageQuery, selection.DeadLetterFilter):
 
 
 class RetryFields(parsing.Fields):
-    params: dict[str, Any] | None = Field(None, description="Its top-level keys replace the execution's.")
+    params: JsonObject | None = Field(None, description="Its top-level keys replace the execution's.")
     replace_params: bool = Field(False, description="Retry with `params` alone, and none of the execution's.")
 
 

@@ -16,11 +16,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from schedulers import permissions
 from schedulers.api.endpoints import METHODS, Operation, Page
 from schedulers.operations import model_fields
+from schedulers.text.json_types import JsonObject
 
-Json = dict[str, Any]
-
-TEXT: Json = {"type": "string"}
-ERRORS: Json = {
+TEXT: JsonObject = {"type": "string"}
+ERRORS: JsonObject = {
     "Error": {
         "type": "object",
         "properties": {"detail": TEXT},
@@ -73,7 +72,7 @@ def methods(patterns: Iterable[URLPattern | URLResolver]) -> Iterator[Method]:
 
 
 @cache
-def document(resolver: URLResolver) -> Json:
+def document(resolver: URLResolver) -> JsonObject:
     found = sorted(methods(resolver.url_patterns), key=lambda method: method.path)
     types = {kind for method in found for kind in (method.operation.body, _returned(method.operation)) if kind}
     adapters: Any = [(kind, "validation", TypeAdapter(_describable(kind))) for kind in types]
@@ -81,7 +80,7 @@ def document(resolver: URLResolver) -> Json:
         adapters, ref_template="#/components/schemas/{model}", schema_generator=Untitled
     )
     schemas = {kind: schema for (kind, _), schema in described.items()}
-    paths: Json = {}
+    paths: JsonObject = {}
     for method in found:
         paths.setdefault(f"/{method.path}", {})[method.verb] = _operation(method, schemas)
     token = {"type": "apiKey", "in": "header", "name": "Authorization", "description": "`Token KEY`, or `KEY`"}
@@ -98,10 +97,10 @@ def document(resolver: URLResolver) -> Json:
     }
 
 
-def _operation(method: Method, schemas: dict[object, Json]) -> Json:
+def _operation(method: Method, schemas: dict[object, JsonObject]) -> JsonObject:
     path, verb, operation = method.path, method.verb, method.operation
     summary, _, details = inspect.cleandoc(method.docstring).partition("\n\n")
-    described: Json = {
+    described: JsonObject = {
         "operationId": "_".join([verb, *re.findall(r"\w+", path.replace("{", "by_"))]),
         "tags": [path.split("/")[0]],
         "summary": summary.rstrip("."),
@@ -138,7 +137,7 @@ def _needs(right: permissions.Right | None) -> str:
     return f"Needs {right.holder}." if right else "Open without a login."
 
 
-def _path_parameters(path: str) -> Iterator[Json]:
+def _path_parameters(path: str) -> Iterator[JsonObject]:
     for name in re.findall(r"\{(\w+)\}", path):
         parameter = {"name": name, "in": "path", "required": True}
         if name != "id":
@@ -149,7 +148,7 @@ def _path_parameters(path: str) -> Iterator[Json]:
             yield parameter | {"schema": {"type": "integer", "minimum": 1}, "example": 1}
 
 
-def _query_parameters(operation: Operation) -> Iterator[Json]:
+def _query_parameters(operation: Operation) -> Iterator[JsonObject]:
     whole = operation.query.model_json_schema(schema_generator=Untitled) if operation.query else {}
     for name, schema in whole.get("properties", {}).items():
         if schema.get("type") == "object":
@@ -167,7 +166,7 @@ def _query_parameters(operation: Operation) -> Iterator[Json]:
         }
 
 
-def _success(operation: Operation, schemas: dict[object, Json]) -> Json:
+def _success(operation: Operation, schemas: dict[object, JsonObject]) -> JsonObject:
     returns = operation.returns
     if returns is None:
         return {"description": "Done."}
@@ -182,7 +181,7 @@ def _success(operation: Operation, schemas: dict[object, Json]) -> Json:
     return _json("One page.", {"type": "object", "properties": properties | more, "required": list(properties)})
 
 
-def _json(meaning: str, schema: Json) -> Json:
+def _json(meaning: str, schema: JsonObject) -> JsonObject:
     return {"description": meaning, "content": {"application/json": {"schema": schema}}}
 
 

@@ -1,4 +1,4 @@
-"""/services: the stay-alive schedulers as they run. A service's id is its scheduler's."""
+"""/services: always-on schedulers as they run. A service's id is its scheduler's."""
 
 from dataclasses import asdict
 from typing import Annotated

@@ -1,7 +1,8 @@
 """/tokens."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from pydantic import Field
@@ -49,7 +50,7 @@ class Tokens(Endpoint):
         asked = parsing.parse(NewTokenFields, request.data).given()
         if getattr(request.auth, "expires_at", None):
             raise PermissionDenied("A token that will expire cannot issue others, which could outlive it.")
-        owner = self.actor.user
+        owner = cast(AbstractBaseUser, request.user)
         if (name := asked.pop("user", None)) and name != owner.get_username():
             permissions.SUPERUSER.require(owner, "Issuing a token for someone else")
             try:

@@ -22,8 +22,8 @@ from schedulers.planning import adoption, isolation, params
 from schedulers.planning.isolation import Schedulers
 from schedulers.planning.planner import (
     PLAN_COLUMNS,
-    SLOT_COLUMNS,
     Planner,
+    Timing,
     gap_record,
     is_active,
     next_closed,
@@ -45,7 +45,7 @@ BATCH_RUNS = 5000
 BY_CURSOR = tolerance.as_stored("next_run_at")
 COLUMNS = (
     *creation.SCHEDULER_COLUMNS,
-    *SLOT_COLUMNS,
+    *Timing._fields,
     *PLAN_COLUMNS,
     *("status", "stay_alive", "stage", "jitter", "max_runs", "created_by_id", "unplanned", "params_text"),
 )

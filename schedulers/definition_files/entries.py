@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
@@ -76,7 +76,7 @@ def _files(given: str) -> Iterator[str]:
         return
 
     def refuse(error: OSError) -> None:
-        # Pruning would take what a folder that cannot be read holds for deleted.
+        # Skipping an unreadable folder would make `--prune` delete the definitions in it.
         raise FileError(error.filename, None, f"{error.strerror}.")
 
     for folder, folders, names in os.walk(given, onerror=refuse):
@@ -103,20 +103,26 @@ def _of_file(path: str, source: str, sections: Collection[str]) -> list[Entry]:
     return entries
 
 
-def _sections(path: str, document: object, sections: Collection[str]) -> Iterator[tuple[str, object, int]]:
+class _Listed(NamedTuple):
+    section: str
+    items: object
+    line: int
+
+
+def _sections(path: str, document: object, sections: Collection[str]) -> Iterator[_Listed]:
     if not isinstance(document, Object):
-        yield "schedulers", document, 1
+        yield _Listed("schedulers", document, line=1)
         return
     # An editor's own key, and places for YAML's anchors.
     for name in [name for name in document if name == "$schema" or name.startswith("x-")]:
         del document[name]
     lists = [value for name, value in document.items() if name not in ("triggers", "steps")]
     if document.keys().isdisjoint(sections) and not all(isinstance(value, list) for value in lists):
-        yield "schedulers", [document], document.line
+        yield _Listed("schedulers", [document], document.line)
         return
     for name, items in document.items():
         if name not in sections:
             close = get_close_matches(name, sections, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The sections are {', '.join(sections)}."
             raise FileError(path, document.lines[name], f"{name}: Unknown section. {hint}")
-        yield name, [] if items is None else items, document.lines[name]
+        yield _Listed(name, [] if items is None else items, document.lines[name])

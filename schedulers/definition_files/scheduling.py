@@ -128,7 +128,7 @@ class Schedulers(Section[Scheduler]):
                 elif not (changed := self._changes(row, wanted)):
                     context.outcome.unchanged += 1
                 elif "name" in changed:
-                    # The next one may take its old name.
+                    # Store it at once, since a later entry may take its old name.
                     self._update([(entry, changed)], context)
                 else:
                     edits.append((entry, changed))

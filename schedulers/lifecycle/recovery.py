@@ -2,35 +2,21 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from django.db.models import QuerySet
 
 from schedulers import db
-from schedulers.lifecycle import finishing
+from schedulers.lifecycle import finishing, rows
 from schedulers.lifecycle.records import Claim, Outcome
 from schedulers.models import Attempt, Process, SchedulerExecution
 from schedulers.process import lease
-
-COLUMNS = (
-    "id",
-    "scheduler_id",
-    "kind",
-    "target_id",
-    "attempt",
-    "claim",
-    "lease_id",
-    "claimed_by",
-    "started_at",
-    "resumed_at",
-)
 
 running = SchedulerExecution.objects.filter(phase="running")
 
 
 def reap(now: datetime) -> None:
     live = [process.pk for process in Process.objects.all() if not has_lapsed(process, now)]
-    unprotected = list(running.exclude(lease_id__in=live).values(*COLUMNS))
+    unprotected = rows.read(rows.Running, running.exclude(lease_id__in=live))
     # Read again, since a process may have started and claimed in between.
     leases = Process.objects.in_bulk({run["lease_id"] for run in unprotected})
     lost = [run for run in unprotected if run["lease_id"] not in leases or _is_lost(run, leases[run["lease_id"]], now)]
@@ -54,7 +40,7 @@ def end_lapsed_leases(now: datetime, *roles: Process.Role) -> None:
             db.query(f"DELETE FROM {db.table(Process)} WHERE {unrenewed}", [db.stored(process.seen_at)])
 
 
-def _is_lost(run: dict[str, Any], process: Process, now: datetime) -> bool:
+def _is_lost(run: rows.Running, process: Process, now: datetime) -> bool:
     if process.lock_name:
         return has_lapsed(process, now)
     started = (run["resumed_at"] or run["started_at"]).timestamp()
@@ -65,10 +51,10 @@ def _is_lost(run: dict[str, Any], process: Process, now: datetime) -> bool:
 
 def lose(orphans: QuerySet[SchedulerExecution], what_happened: str, now: datetime) -> None:
     """Count these running executions' attempts as lost."""
-    _lose(list(orphans.values(*COLUMNS)), what_happened, now)
+    _lose(rows.read(rows.Running, orphans), what_happened, now)
 
 
-def _lose(runs: Sequence[dict[str, Any]], what_happened: str, now: datetime) -> None:
+def _lose(runs: Sequence[rows.Running], what_happened: str, now: datetime) -> None:
     for some in db.batches(runs, 250):
         outcomes = [
             Outcome(

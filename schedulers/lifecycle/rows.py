@@ -112,6 +112,21 @@ class Held(Run):
     resumed_at: datetime | None
 
 
+class Running(TypedDict):
+    """A run whose attempt may be lost."""
+
+    id: int
+    scheduler_id: int
+    kind: str
+    target_id: int
+    attempt: int
+    claim: int
+    lease_id: int
+    claimed_by: str
+    started_at: datetime
+    resumed_at: datetime | None
+
+
 class Related(TypedDict):
     id: int
     state: str

@@ -1,9 +1,12 @@
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.db import models
 
 from schedulers.models.columns import JSONText
+
+if TYPE_CHECKING:
+    from schedulers.permissions import User
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,7 @@ class Actor:
     #: "admin", "inbox", "api", "command", "python" or "queue".
     interface: str
     #: Nobody, for code that runs on the server.
-    user: Any = None
+    user: "User | None" = None
 
     def __str__(self) -> str:
         return self.user.get_username() if self.user else self.interface

@@ -76,7 +76,8 @@ def ask(
             made = creation.create_and_read(runs, now)
         else:
             made = creation.create_new(runs, now)
-        # A run that code asks for has its execution as its record. The log outlives history, so it gets no payload.
+        # A run that Python code asks for is not audited: its execution is the record. For the others, only the names of
+        # the params are logged, since the audit log outlives the history.
         if by is not PYTHON and made:
             named = {
                 name: sorted(value) if name == "params" and value else value for name, value in requests[0].items()
@@ -87,9 +88,9 @@ def ask(
 
 
 def ask_again(known: recent.Known, request: Mapping[str, object]) -> SchedulerExecution | None:
-    """As `ask` for one request from code, in one statement, since it relies on the scheduler as that was last read.
+    """A fast path for `ask`: one request from code, in one statement, using the scheduler as it was last read.
 
-    It gives nothing in every case but the plain one, such as a changed scheduler or a refused request. Then `ask`.
+    Returns None if the scheduler has changed, the request is refused or the case is otherwise unusual. Then call `ask`.
     """
     scheduler, now = known.scheduler, clock.now()
     try:

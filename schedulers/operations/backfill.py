@@ -125,7 +125,7 @@ def _slots(scheduler: Scheduler, plan: Plan, start: datetime, end: datetime, now
         raise invalid("end", "Must not be before start.")
     if start > now:
         raise invalid("start", "Must be in the past.")
-    # What beat has yet to reach is beat's to fire.
+    # Stop short of the slots that beat has not reached, since it will fire those itself.
     end = min(end, now if scheduler.planned_after else scheduler.created_at)
     if scheduler.next_run_at:
         end = min(end, scheduler.next_run_at - plans.offset(scheduler.pk, scheduler.jitter) - INSTANT)

@@ -25,7 +25,8 @@ class Creation:
     def _prepare(self) -> None:
         self.premises, self.now = premises.Premises(self.batch), clock.now()
         validator, checker = Validator(self.now, self.batch, self.may_be_over), TriggerChecker(self.batch)
-        self.made = [Scheduler(created_by_id=self.by.user and self.by.user.pk, created_at=self.now) for _ in self.batch]
+        creator = self.by.user.pk if self.by.user else None
+        self.made = [Scheduler(created_by_id=creator, created_at=self.now) for _ in self.batch]
         for index, (scheduler, given) in enumerate(zip(self.made, self.batch, strict=True)):
             with parsing.item(index):
                 validator.apply(scheduler, given)

@@ -16,6 +16,7 @@ from schedulers.lifecycle.options import FLOW_OPTIONS
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import declared, definitions, handlers, recent, schedules
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 
 T = TypeVar("T")
 
@@ -81,13 +82,13 @@ def last_run(reference: schedules.Reference | handlers.Named[Any]) -> recent.Kno
     return known if is_meant and _new_defaults(worker) is None else None
 
 
-def _new_defaults(worker: Worker) -> dict[str, Any] | None:
+def _new_defaults(worker: Worker) -> JsonObject | None:
     """Its handler's options, if they differ from the copy that it has stored."""
     known = handlers.registered.get(worker.handler)
     return known.defaults if known and known.defaults != worker.defaults else None
 
 
-def store_defaults(worker: Worker, defaults: dict[str, Any]) -> None:
+def store_defaults(worker: Worker, defaults: JsonObject) -> None:
     """Copy a handler's options to its worker, for the processes that cannot import it. Waiting runs follow them."""
     before, worker.defaults = worker.defaults if isinstance(worker.defaults, dict) else {}, defaults
     if before == defaults:
@@ -161,7 +162,7 @@ def _worker_of(handler: str) -> Worker:
 
 
 def again_if_beaten(store: Callable[[], Scheduler]) -> Scheduler:
-    """Processes that start together all find a name free, and all but one then find it taken."""
+    """Try again if the name is taken. Processes that start together all find it free, and only one can store it."""
     for _ in range(2):
         try:
             with db.operation():

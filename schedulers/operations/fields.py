@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, StrictBool
 
 from schedulers.models import Scheduler
+from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import QUEUE_NAME, Count, Duration, Fields, Id, Name, Seconds, Text, Time
 from schedulers.timing import rates
 
@@ -23,11 +24,11 @@ class SchedulerFields(Fields):
     report_id: Id | None = None
     worker_id: Id | None = None
     reminder_id: Id | None = None
-    params: dict[str, Any] | None = Field(None, description="Given to each run. An update replaces it whole.")
+    params: JsonObject | None = Field(None, description="Given to each run. An update replaces it whole.")
     steps: list[Name] | None = Field(None, description="Run only these of the worker's steps.")
 
     schedule: Text | None = Field(None, description="A cron expression.", examples=["0 8 * * *"])
-    every: dict[str, Any] | None = Field(None, description="A simple form, in place of `schedule`.")
+    every: JsonObject | None = Field(None, description="A simple form, in place of `schedule`.")
     date_time: Time | None = Field(None, description="Run once at this time.")
     timezone: Annotated[Text, Field(max_length=64)] | None = Field(None, description="An IANA name.")
     stay_alive: bool = Field(False, description="Keep one copy of the worker running at all times.")
@@ -40,7 +41,7 @@ class SchedulerFields(Fields):
     closed_day: Literal["skip", "next", "previous"] = "skip"
     missed: Literal["latest", "all", "skip"] = "latest"
 
-    triggers: list[dict[str, Any]] | None = None
+    triggers: list[JsonObject] | None = None
     trigger_mode: Literal["and", "or"] = "and"
     valid_for: Duration | None = Field(None, description="Seconds for which a met condition stays met.")
     once_per_period: bool = False
@@ -82,7 +83,7 @@ class HandlerFields(SchedulerFields):
 
 
 class RunFields(Fields):
-    params: dict[str, Any] | None = Field(None, description="Its top-level keys replace the scheduler's.")
+    params: JsonObject | None = Field(None, description="Its top-level keys replace the scheduler's.")
     replace_params: bool = Field(False, description="Run with `params` alone, and none of the scheduler's.")
     at: Time | None = Field(None, description="When to start. The default is now.")
     idempotency_key: Name | None = Field(None, description="A second request with the same key makes no second run.")

@@ -2,6 +2,8 @@
 
 from typing import Any, Generic, TypeVar
 
+from schedulers.text.json_types import JsonObject
+
 P_contra = TypeVar("P_contra", contravariant=True)
 
 
@@ -9,7 +11,9 @@ class Named(Generic[P_contra]):
     """A handler that takes a payload of the given type."""
 
     name: str
+    #: The options that it declares.
+    defaults: JsonObject
 
 
 #: Filled by `workers.handler`.
-registered: dict[str, Any] = {}
+registered: dict[str, Named[Any]] = {}

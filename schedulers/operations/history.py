@@ -2,19 +2,38 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import Any
+from datetime import datetime
+from typing import TypedDict, cast
 
 from schedulers.models import LogChunk, SchedulerExecution
 
 
-def attempts(execution: SchedulerExecution, after: int = 0) -> list[dict[str, Any]]:
-    """Every attempt after this number, oldest first. `ending` is "running" for one in progress."""
-    columns = ("number", "ending", "claimed_by", "started_at", "finished_at", "reason", "traceback")
+class AttemptRecord(TypedDict):
+    number: int
+    #: An `Attempt.Ending`, "succeeded" or "running".
+    ending: str
+    claimed_by: str | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    reason: str
+    traceback: str
+
+
+def attempts(execution: SchedulerExecution, after: int = 0) -> list[AttemptRecord]:
+    """Every attempt after this number, oldest first."""
     past = execution.past_attempts.filter(number__gt=after).order_by("number")
-    found: list[dict[str, Any]] = [dict(row) for row in past.values(*columns)]
+    found = cast(list[AttemptRecord], list(past.values(*AttemptRecord.__annotations__)))
     if execution.state in ("running", "succeeded"):
-        last = (execution.attempt, execution.state, execution.claimed_by, execution.started_at, execution.finished_at)
-        found.append(dict(zip(columns, (*last, "", ""), strict=True)))
+        last = AttemptRecord(
+            number=execution.attempt,
+            ending=execution.state,
+            claimed_by=execution.claimed_by,
+            started_at=execution.started_at,
+            finished_at=execution.finished_at,
+            reason="",
+            traceback="",
+        )
+        found.append(last)
     return found
 
 

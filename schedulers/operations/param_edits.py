@@ -6,7 +6,7 @@ from typing import Any
 
 from schedulers.models.columns import json_text
 
-#: Two keys that share one of these values need have nothing to do with each other.
+#: These values are too common to show that a new key is a removed one under another name.
 COMMON = ("true", "false", "null", "0", "1", '""', "[]", "{}")
 
 
@@ -21,7 +21,7 @@ class Edit:
         if not all(isinstance(side, dict) for side in (self.before, self.after, params)):
             return self.after
         removed = [key for key in self.before if key not in self.after]
-        # A key that was only spelled differently keeps the value that it has in `params`.
+        # A key that the edit only renamed keeps the value that it has in `params`.
         renamed = {json_text(self.before[key]): params[key] for key in removed if key in params}
         renamed = {text: value for text, value in renamed.items() if text not in COMMON}
         edited = {key: value for key, value in params.items() if key not in removed}

@@ -75,7 +75,7 @@ def upcoming(scheduler: Scheduler, count: int, after: datetime | None = None) ->
     plan, late = plan_of(scheduler), plans.offset(scheduler.pk, scheduler.jitter)
     start = after - late if after else max(clock.now() - late, scheduler.planned_after or plan.opens)
     left = runs_left(scheduler)
-    # Each further year under a calendar costs its holidays, and none are known that far ahead.
+    # Under a calendar the search is limited: each year's holidays take time to compute, and far-off ones are unknown.
     until = min(start, END - SPAN_WITH_CALENDAR) + SPAN_WITH_CALENDAR if plan.calendar else END
     return [slot + late for slot in islice(plan.slots(start, until), count if left is None else min(count, left))]
 

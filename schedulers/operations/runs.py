@@ -21,10 +21,11 @@ from schedulers.operations.param_edits import Edit
 from schedulers.planning import params, targets
 from schedulers.process import clock
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 
 Executions = QuerySet[SchedulerExecution]
 #: Top-level keys that replace a run's own, or an edit, which can also remove keys.
-Corrections = dict[str, Any] | Edit
+Corrections = JsonObject | Edit
 #: How many runs one transaction retries. Each may be of another scheduler, which takes several queries.
 RETRY_BATCH = 250
 
@@ -57,7 +58,7 @@ def run_many(
     return asking.ask(schedules.get(reference), requests, by=by, literal=literal)
 
 
-def merged_params(scheduler: Scheduler, own: Any, extra: dict[str, Any] | None, slot: datetime, literal: bool) -> str:
+def merged_params(scheduler: Scheduler, own: object, extra: JsonObject | None, slot: datetime, literal: bool) -> str:
     return asking.Params(scheduler, own, literal=literal).merged(extra, slot)
 
 
@@ -186,6 +187,6 @@ def _batches(chosen: Executions) -> Iterator[Executions]:
         yield executions.filter(pk__in=db.numbers(ids))
 
 
-def _recorded(by: Actor, action: str, ids: list[int], after: dict[str, Any] | None = None) -> int:
+def _recorded(by: Actor, action: str, ids: list[int], after: JsonObject | None = None) -> int:
     audit.record(by, action, "execution", [audit.Change(pk, after=after or None) for pk in ids])
     return len(ids)

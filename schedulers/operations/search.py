@@ -111,7 +111,7 @@ class Source(NamedTuple):
     """Runs that can be read by one index."""
 
     rows: Executions
-    #: All that the index holds of them, by which windows are measured. With none, they are read in one go.
+    #: The index's entries before any filter, by which windows are measured. With None, `rows` is read in one go.
     entries: Executions | None = None
 
 

@@ -133,13 +133,18 @@ def schedulers(wanted: SchedulerFilter) -> QuerySet[Scheduler]:
     return rows
 
 
+def of_handlers(option: str) -> dict[int, object]:
+    """By worker id: the flow option that its handler gives a scheduler which sets none."""
+    # The dummy limit saves looking up the handler's.
+    workers = Worker.objects.filter(Q(defaults__has_key=option)).only("defaults")
+    blanks = {worker.pk: Scheduler(worker=worker, concurrency_limit_id=0) for worker in workers}
+    flows = FlowLookup(blanks.values())
+    return {pk: getattr(flows.of(blank), option) for pk, blank in blanks.items()}
+
+
 def on_queue(name: str) -> Q:
     """The schedulers whose runs go to this queue."""
-    # For each worker, a scheduler that sets no queue. It has a limit, so that its handler's is not looked up.
-    workers = Worker.objects.filter(Q(defaults__has_key="queue")).only("defaults")
-    blanks = [Scheduler(worker=worker, concurrency_limit_id=0) for worker in workers]
-    flows = FlowLookup(blanks)
-    queues = {blank.worker_id: flows.of(blank).queue for blank in blanks if blank.worker_id}
+    queues = of_handlers("queue")
     here = Q(worker_id__in=db.numbers([pk for pk, queue in queues.items() if queue == name]))
     elsewhere = Q(worker_id__in=db.numbers([pk for pk, queue in queues.items() if queue != name]))
     unset = Q(queue=FlowOptions.queue)

@@ -37,7 +37,7 @@ def wanted(now: datetime) -> Q:
 
 
 def listing() -> QuerySet[Scheduler]:
-    """The stay-alive schedulers, with all that `status` needs."""
+    """The always-on schedulers, with all that `status` needs."""
     now = clock.now()
     lease = Process.objects.filter(pk=OuterRef("service__lease_id"), expires_at__gte=now)
     rows = Scheduler.objects.filter(stay_alive=True).select_related("service")

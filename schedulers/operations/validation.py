@@ -109,7 +109,7 @@ class Validator:
         return owed
 
     def _check_times(self, scheduler: Scheduler, new_date: bool, new_schedule: bool) -> None:
-        """What has merely run its course can still be edited."""
+        """Refuse new times that can never fire. A scheduler whose old times have passed can still be edited."""
         plan = self.planner.of(timing_of(scheduler))
         if scheduler.start_at and scheduler.end_at and scheduler.end_at < scheduler.start_at:
             raise invalid("end_at", "Must not be before start_at.")
@@ -162,13 +162,16 @@ class Validator:
 
 
 def _check_key(scheduler: Scheduler) -> None:
-    """A slot or a trigger adds nothing to the params."""
+    """A slot or a trigger adds no params, so the scheduler's own must hold the key."""
     if (key := scheduler.key) and (scheduler.params or {}).get(key) is None:
         raise invalid("params", f"Its runs are grouped by the param {key!r}, so it needs a value for that.")
 
 
 def _payload_to_come(before: Scheduler, given: dict[str, Any]) -> bool:
-    """It has no params, and none are being given. Saving a stored one again, whole, gives it none either."""
+    """Whether the payload is left for later: the scheduler has no params, and none are being given.
+
+    Empty `params` count as not given only on a stored scheduler, as when it is saved again whole.
+    """
     return not before.params and not given.get("params") and ("params" not in given or before.pk is not None)
 
 

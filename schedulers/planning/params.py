@@ -77,7 +77,7 @@ def context_of(
 
     def previous() -> datetime:
         found = plan or plan_of(scheduler)
-        # Its bounds are left out, so that the first run has a period to cover too.
+        # Ignore the plan's bounds, such as `start_at`, so that the first run has a previous slot too.
         return (found.expression and found.expression.last_before(slot, found.zone)) or slot
 
     zone = plan.zone if plan else zones.zone(scheduler.timezone or zone_name or TIMEZONE())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, time, timedelta
 from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
 from schedulers.conf import TIMEZONE
 from schedulers.db import bulk
@@ -22,13 +22,29 @@ from schedulers.timing.plans import Plan
 from schedulers.timing.series import INSTANT
 
 PLAN_COLUMNS = ("next_run_at", "closed_at", "planned_after", "problem", "run_count")
-#: Schedulers that agree in these have the same slots.
-SLOT_COLUMNS = ("schedule", "timezone", "date_time", "start_at", "end_at", "paused_until", "calendar_id", "closed_day")
 # A change to these moves no slot, so one that is due stays due.
 LIMIT_COLUMNS = {"end_at", "max_runs"}
 
-timing_of = attrgetter(*SLOT_COLUMNS)
-_planned_timing_of = attrgetter(*(f"planned_{column}" for column in SLOT_COLUMNS))
+
+class Timing(NamedTuple):
+    """Columns of a scheduler. Schedulers that agree in these have the same slots."""
+
+    schedule: str | None
+    timezone: str | None
+    date_time: datetime | None
+    start_at: datetime | None
+    end_at: datetime | None
+    paused_until: datetime | None
+    calendar_id: int | None
+    closed_day: str
+
+
+_present = attrgetter(*Timing._fields)
+_planned = attrgetter(*(f"planned_{column}" for column in Timing._fields))
+
+
+def timing_of(scheduler: SchedulerRow) -> Timing:
+    return Timing._make(_present(scheduler))
 
 
 class Planner:
@@ -37,15 +53,21 @@ class Planner:
     def __init__(self) -> None:
         self.default_zone = TIMEZONE()
         self.calendar: Callable[[int], BusinessCalendar | None] = cache(_calendar)
-        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._plans: dict[Timing, Plan] = {}
 
-    def of(self, timing: tuple[Any, ...]) -> Plan:
-        """For the values of `SLOT_COLUMNS`. Raises TimingError."""
+    def of(self, timing: Timing) -> Plan:
+        """Raises TimingError."""
         if (plan := self._plans.get(timing)) is None:
-            schedule, zone, date, start, end, paused, calendar_id, closed_day = timing
-            days = self.calendar(calendar_id) if calendar_id else None
-            where = zones.zone(zone or self.default_zone)
-            plan = self._plans[timing] = plans.build(schedule, where, date, start, end, paused, days, closed_day)
+            plan = self._plans[timing] = plans.build(
+                schedule=timing.schedule,
+                zone=zones.zone(timing.timezone or self.default_zone),
+                date_time=timing.date_time,
+                start_at=timing.start_at,
+                end_at=timing.end_at,
+                paused_until=timing.paused_until,
+                calendar=self.calendar(timing.calendar_id) if timing.calendar_id else None,
+                closed_day=timing.closed_day,
+            )
         return plan
 
     def replan(self, scheduler: Scheduler, now: datetime) -> list[NewRun]:
@@ -61,7 +83,7 @@ class Planner:
         if not cursor or not accounted or _changes(scheduler) <= LIMIT_COLUMNS:
             return []
         try:
-            plan = self.of(_planned_timing_of(scheduler))
+            plan = self.of(Timing._make(_planned(scheduler)))
             late = _planned_offset(scheduler)
         except TimingError:
             return []
@@ -92,7 +114,7 @@ class Planner:
         following = plan.cursor_after(after)
         if plan.date and plan.date <= after and ("date_time" in changes or (slot and slot <= plan.date)):
             following = plan.date
-        # Only an INSERT that names the column makes a new row with a cursor.
+        # A new row has a cursor only if a plain SQL INSERT gave `next_run_at`. That one is kept.
         scheduler.next_run_at = cursor if new and cursor else following and following + late
         scheduler.closed_at = next_closed(plan, after, late)
 
@@ -128,7 +150,10 @@ def run_count_after(scheduler: SchedulerRow, made: int) -> int:
 
 
 def next_closed(plan: Plan, after: datetime, late: timedelta) -> datetime | None:
-    """When to record slots that fall on a closed day: at the day's first, and at its last for all the others."""
+    """When next to record a closed day's slots.
+
+    The day's first slot is recorded as it passes, and the rest together at its last.
+    """
     if not plan.dropped or not (first := plan.dropped.next_after(max(after, plan.opens), plan.zone, plan.closes)):
         return None
     midnight = datetime.combine(first.astimezone(plan.zone).date(), time(), plan.zone)

@@ -30,7 +30,8 @@ def follow_zones(database_version: str, now: datetime) -> None:
         noted, _ = Installation.objects.get_or_create(name=name, defaults={"value": value})
         if noted.value != value:
             log.info("The %s has changed, so schedulers are planned again", name.replace("_", " "))
-            # New rules for the same zone keep the slots that they are about, even one that is now just past.
+            # A new default zone plans from now. New rules for the same zone do not, so a slot that they move into the
+            # past is not dropped.
             _each(affected, partial(_replan, now=now, from_now=name == "default_zone"))
             Installation.objects.filter(name=name).update(value=value)
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Protocol
 
+from schedulers.text.json_types import JsonObject
+
 if TYPE_CHECKING:
     from schedulers.models import Scheduler, Target
 
@@ -11,9 +13,9 @@ class Kind(Protocol):
 
     def check_definition(self, target: Any) -> None: ...
 
-    def check_params(self, target: Any, params: dict[str, Any], *, complete: bool) -> None: ...
+    def check_params(self, target: Any, params: JsonObject, *, complete: bool) -> None: ...
 
-    def check_references(self, params: dict[str, Any], scheduler: "Scheduler", *, saving: bool = False) -> None:
+    def check_references(self, params: JsonObject, scheduler: "Scheduler", *, saving: bool = False) -> None:
         """Only for params that somebody has just given: a recipient who is deleted later must stop nothing."""
 
 

@@ -18,7 +18,7 @@ from django.db.models.functions import Cast
 
 from schedulers.conf import TIMEZONE, Setting
 from schedulers.models import Calendar, Installation, Scheduler
-from schedulers.planning.planner import SLOT_COLUMNS, Planner
+from schedulers.planning.planner import Planner, Timing
 from schedulers.process import clock
 from schedulers.timing import plans, zones
 from schedulers.timing.errors import TimingError
@@ -63,8 +63,7 @@ class Forecast:
 class _Group(NamedTuple):
     """Schedulers that fire in the same minutes."""
 
-    #: The values of `SLOT_COLUMNS`.
-    timing: tuple[object, ...]
+    timing: Timing
     runs_left: int | None
     #: In whole minutes.
     jitter: int
@@ -131,15 +130,15 @@ def _groups(end: datetime) -> Counter[_Group]:
     """How many schedulers each group has."""
     due = Scheduler.objects.filter(next_run_at__lt=end, problem="")
     left = Cast("max_runs", BigIntegerField()) - F("run_count")
-    columns = (*SLOT_COLUMNS, "left")
+    columns = (*Timing._fields, "left")
     groups: Counter[_Group] = Counter()
     for *timing, runs_left, count in (
         due.filter(jitter__lt=60).annotate(left=left).values_list(*columns).annotate(count=Count("*"))
     ):
-        groups[_Group(tuple(timing), runs_left, jitter=0)] += count
+        groups[_Group(Timing._make(timing), runs_left, jitter=0)] += count
     jittered = due.filter(jitter__gte=60).annotate(left=left)
     for pk, jitter, *timing, runs_left in jittered.values_list("pk", "jitter", *columns):
-        groups[_Group(tuple(timing), runs_left, plans.offset(pk, jitter) // MINUTE)] += 1
+        groups[_Group(Timing._make(timing), runs_left, plans.offset(pk, jitter) // MINUTE)] += 1
     return groups
 
 

@@ -8,6 +8,7 @@ from django.db.models import Model, Q
 
 from schedulers.admin.addresses import number
 from schedulers.admin.fields import Words
+from schedulers.text.json_types import JsonObject
 from workers.delivery import addresses
 from workers.delivery.options import listed
 from workers.models import Channel
@@ -29,7 +30,7 @@ def read(value: Any, path: Path) -> Any:
     return value
 
 
-def written(value: Any, path: Path, new: Any) -> dict[str, Any]:
+def written(value: Any, path: Path, new: Any) -> JsonObject:
     """A copy with `new` at the path. None takes the key out, and any object that is left empty."""
     key, *rest = path
     result = dict(value) if isinstance(value, Mapping) else {}

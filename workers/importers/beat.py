@@ -169,7 +169,7 @@ def _routing(entry: Entry, task: Task, notes: list[str]) -> dict[str, Any]:
 
 
 def _timeout(options: dict[str, Any], task: Task) -> dict[str, Any]:
-    """The task's own time limits apply without being copied. With others, the first is the timeout."""
+    """The task's own time limits apply without being copied. If the entry sets others, the shorter is the timeout."""
     own = [celery_time_limits.soft(task), celery_time_limits.hard(task)]
     limits = [options.get("soft_time_limit", own[0]), options.get("time_limit", own[1])]
     return {} if limits == own else {"timeout": min(filter(None, limits))}

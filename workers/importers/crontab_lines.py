@@ -47,9 +47,10 @@ def read(text: str) -> Iterator[Line]:
         if job := JOB.fullmatch(line):
             # Blanks at the end matter only to standard input, or after a backslash.
             rest = job[2] if split_input(job[2])[1] or job[2].rstrip().endswith("\\") else job[2].rstrip()
-            yield Line(number, line, " ".join(filter(None, comments)), variables, " ".join(job[1].split()), rest)
+            comment, schedule = " ".join(filter(None, comments)), " ".join(job[1].split())
+            yield Line(number, line, comment=comment, variables=variables, schedule=schedule, rest=rest)
         elif line:
-            yield Line(number, line, "", variables, "", "")
+            yield Line(number, line, comment="", variables=variables, schedule="", rest="")
         comments = []
 
 

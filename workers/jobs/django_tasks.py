@@ -17,13 +17,14 @@ from schedulers.errors import invalid
 from schedulers.lifecycle.records import NO_EXECUTION
 from schedulers.models import Worker
 from schedulers.process import clock
+from schedulers.text.json_types import JsonObject
 from workers.jobs import coroutines, django_results, interruption, results
 from workers.jobs.errors import JobFailed, PermanentError, Snooze, class_and_message
 from workers.jobs.host import Host
 from workers.jobs.job import Job
 
 
-def defaults(name: str) -> dict[str, Any] | None:
+def defaults(name: str) -> JsonObject | None:
     try:
         return django_results.TaskName.parse(name).defaults()
     except ImproperlyConfigured as error:

@@ -12,6 +12,7 @@ from django.conf import settings
 
 from schedulers.conf import BASE_URL
 from schedulers.models import Worker
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers.types import TYPES
 from workers.jobs import arguments
 from workers.jobs.errors import JobFailed
@@ -72,13 +73,13 @@ def of_run(job: Job[Any]) -> Iterator[dict[str, str]]:
         yield _passable({**facts, **_of_causes(job.causes), "ONBEAT_CAUSES_FILE": file.name})
 
 
-def _of_causes(causes: list[dict[str, Any]]) -> dict[str, Any]:
+def _of_causes(causes: list[JsonObject]) -> JsonObject:
     """The latest cause of each type has plain variables."""
     plain = {name: cause.get(key) for cause in causes for name, key in TYPES[cause["type"]].variables.items()}
     return {"ONBEAT_CAUSES": causes, **plain}
 
 
-def _passable(values: dict[str, Any]) -> dict[str, str]:
+def _passable(values: JsonObject) -> dict[str, str]:
     """A variable that the system would refuse is left out. The file of causes still holds it."""
     texts = {name: arguments.text(value) for name, value in values.items() if value is not None}
     return {

@@ -5,12 +5,13 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import cached_property
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
 from schedulers.errors import error_message
 from schedulers.operations import handlers
+from schedulers.text.json_types import JsonObject
 from workers.jobs.errors import JobFailed
 from workers.jobs.job import AsyncJob, Job
 
@@ -22,7 +23,7 @@ P = TypeVar("P")
 
 R = TypeVar("R")
 
-registered: dict[str, "Handler[Any, Any]"] = handlers.registered
+registered = cast(dict[str, "Handler[Any, Any]"], handlers.registered)
 
 
 class Options(TypedDict, total=False):
@@ -50,7 +51,7 @@ class Options(TypedDict, total=False):
 class Handler(handlers.Named[P], Generic[P, R]):
     name: str
     function: Callable[[Job[P]], Any]
-    defaults: dict[str, Any]
+    defaults: JsonObject
     isolated: bool
 
     def __call__(self, job: Job[P]) -> Any:
@@ -121,7 +122,7 @@ def _origin(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__qualname__)}"
 
 
-def _checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+def _checked_options(name: str, options: JsonObject) -> JsonObject:
     if not options:
         return {}
     from schedulers.operations import fields

@@ -161,7 +161,7 @@ def _check_params(worker: Worker, actions: list[Action], params: JsonObject, com
             _type_of(action).check_params(worker, action.value, json_text(params), complete=complete)
 
 
-def _defaults(worker: Worker) -> dict[str, Any]:
+def _defaults(worker: Worker) -> JsonObject:
     """The options that the handler or task declares, or the stored copy if this process lacks that code.
 
     Raises a ValidationError if a task's options are invalid.
@@ -196,7 +196,7 @@ def _run(worker: Worker, action: Action, job: Job[Any]) -> Any:
     return _type_of(action).run(worker, action.value, job)
 
 
-def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> dict[str, Any] | None:
+def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> JsonObject | None:
     results = {}
     for action in actions:
         job.payload = job.params

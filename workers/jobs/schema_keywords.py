@@ -13,6 +13,8 @@ from typing import Any
 import regex
 from jsonschema import Draft202012Validator, ValidationError
 
+from schedulers.text.json_types import JsonObject
+
 #: For all the patterns of one check.
 MATCHING_SECONDS = 1.0
 #: `regex` compiles `a{3}` to `aaa`, so a short pattern could take gigabytes.
@@ -64,13 +66,13 @@ def _matches(pattern: str, text: str) -> bool:
     return found is not None
 
 
-def _pattern(validator: Any, pattern: str, instance: object, schema: dict[str, Any]) -> Iterator[ValidationError]:
+def _pattern(validator: Any, pattern: str, instance: object, schema: JsonObject) -> Iterator[ValidationError]:
     if isinstance(instance, str) and not _matches(pattern, instance):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 
 def _pattern_properties(
-    validator: Any, patterns: dict[str, Any], instance: object, schema: dict[str, Any]
+    validator: Any, patterns: JsonObject, instance: object, schema: JsonObject
 ) -> Iterator[ValidationError]:
     for key, value in instance.items() if isinstance(instance, dict) else ():
         for pattern, inner in patterns.items():
@@ -79,7 +81,7 @@ def _pattern_properties(
 
 
 def _additional_properties(
-    validator: Any, allowed: object, instance: object, schema: dict[str, Any]
+    validator: Any, allowed: object, instance: object, schema: JsonObject
 ) -> Iterator[ValidationError]:
     """jsonschema's own check, after the keys that match a pattern have been listed under `properties`."""
     keys, patterns = instance if isinstance(instance, dict) else (), schema.get("patternProperties", ())
@@ -88,7 +90,7 @@ def _additional_properties(
     yield from Draft202012Validator.VALIDATORS["additionalProperties"](validator, allowed, instance, named)
 
 
-def _unique_items(validator: Any, unique: bool, instance: object, schema: dict[str, Any]) -> Iterator[ValidationError]:
+def _unique_items(validator: Any, unique: bool, instance: object, schema: JsonObject) -> Iterator[ValidationError]:
     """jsonschema compares every object with every other."""
     if unique and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
         yield ValidationError(f"{instance!r} has non-unique elements")

@@ -59,7 +59,7 @@ def render(report: Report, request: object, *, by: Actor = PYTHON) -> HttpRespon
         if scheduler.report_id != report.pk:
             raise invalid("scheduler_id", f"{scheduler} does not run this report.")
     else:
-        scheduler = Scheduler(id=0, report=report, created_by=by.user)
+        scheduler = Scheduler(id=0, report=report, created_by_id=by.user.pk if by.user else None)
     with parsing.timing_errors():
         zone = zones.zone(scheduler.zone_name)
         slot = zones.moment(asked.at, zone) if asked.at else clock.now()

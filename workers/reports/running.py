@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from schedulers.models import Report
+from schedulers.text.json_types import JsonObject
 from workers.delivery import files
 from workers.delivery.dispatch import Dispatch
 from workers.delivery.kind import context_of, failing_for_good
@@ -39,7 +40,7 @@ def run(report: Report, job: Job[Any]) -> dict[str, object] | None:
     return {key: value for key, value in build.content.items() if key != "message"} | counts
 
 
-def _fingerprint(params: dict[str, Any], chosen: ReportOptions) -> str:
+def _fingerprint(params: JsonObject, chosen: ReportOptions) -> str:
     """A retry with other recipients keeps its files; one with other report_params or formats does not."""
     own = {key: value for key, value in params.items() if key not in ("options_interface", "recipients")}
     decisive = json.dumps([own, chosen.file.format, chosen.file.filename], sort_keys=True)

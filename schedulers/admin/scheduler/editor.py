@@ -114,7 +114,7 @@ class EditorPages(Pages):
 
 
 def _preview(form: SchedulerForm) -> dict[str, Any]:
-    """It needs no target, so that it answers from the first key."""
+    """It needs no target, so the preview works from the first keystroke."""
     if words := UNTIMED.get(form.cleaned_data.get("starts", "")):
         return {"sentence": words}
     if box := next((name for name in TIME_BOXES if name in form.errors), None):

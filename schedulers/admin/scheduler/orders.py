@@ -10,9 +10,10 @@ from django.db.models.functions import Coalesce
 from schedulers import db, stats
 from schedulers.admin.scheduler import summary
 from schedulers.admin.sorting import Orders, alphabetical, first_of, scheduler_label
-from schedulers.lifecycle.options import FlowLookup, FlowOptions
-from schedulers.models import Scheduler, SchedulerExecution, Trigger, Worker
+from schedulers.lifecycle.options import FlowOptions
+from schedulers.models import Scheduler, SchedulerExecution, Trigger
 from schedulers.models.execution import UNFINISHED
+from schedulers.operations import selection
 from schedulers.planning import status
 from schedulers.process import clock
 
@@ -47,14 +48,10 @@ def _state() -> Expression:
 
 def _in_force(option: str) -> Expression:
     """A flow option: the scheduler's own, or else its handler's."""
-    unset = getattr(FlowOptions, option)
-    # For each worker, a scheduler that sets nothing. It has a limit, so that its handler's is not looked up.
-    workers = Worker.objects.filter(Q(defaults__has_key=option)).only("defaults")
-    blanks = {worker.pk: Scheduler(worker=worker, concurrency_limit_id=0) for worker in workers}
-    flows, by_value = FlowLookup(blanks.values()), defaultdict(list)
-    for pk, blank in blanks.items():
+    unset, by_value = getattr(FlowOptions, option), defaultdict(list)
+    for pk, value in selection.of_handlers(option).items():
         # Plain SQL can store anything as a worker's `defaults`.
-        if type(value := getattr(flows.of(blank), option)) is type(unset):
+        if type(value) is type(unset):
             by_value[value].append(pk)
     given = [When(Q((option, unset), worker_id__in=db.numbers(pks)), Value(value)) for value, pks in by_value.items()]
     return Case(*given, default=F(option))

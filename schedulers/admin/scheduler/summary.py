@@ -133,7 +133,7 @@ def title(outcome: RecentRun, zone_name: str) -> str:
 
 
 def strip(outcomes: Sequence[RecentRun], zone_name: str, executions_url: str) -> str:
-    """Oldest first. The keyboard stops at the newest alone, or a list would have hundreds of stops."""
+    """Oldest first. Only the newest is a tab stop, or a list of schedulers would have hundreds."""
     if not outcomes:
         return format_html("<small>{}</small>", "No runs")
     marks = format_html_join(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from amqp import Message
 
@@ -12,6 +11,7 @@ from schedulers.models import FailedNotice, FollowUp, SchedulerExecution
 from schedulers.models.columns import json_text
 from schedulers.process import broker
 from schedulers.process.loops import Loop
+from schedulers.text.json_types import JsonObject
 
 BATCH = 100
 PERSISTENT = 2
@@ -23,7 +23,7 @@ def note_failures(owed: Sequence[FollowUp], now: datetime) -> None:
     FailedNotice.objects.bulk_create([FailedNotice(body=json_text(_notice(e)), created_at=now) for e in failed])
 
 
-def _notice(execution: SchedulerExecution) -> dict[str, Any]:
+def _notice(execution: SchedulerExecution) -> JsonObject:
     """Its payload, published on the inbox, runs the job again."""
     if execution.scheduler_id is None:
         payload = execution.params["message"]
