@@ -20,7 +20,7 @@ def parse():
     parser.add_argument("--seed", type=int, default=1, help="Decides the order, victims and lengths of the faults.")
     parser.add_argument("--seconds", type=int, default=360)
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--schedulers", type=int, default=300, help="Each has a slot every second. At least 23.")
+    parser.add_argument("--schedulers", type=int, default=300, help="Each has a slot every second. At least 24.")
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--lease", type=float, default=6.0)
     parser.add_argument("--database", choices=[*private.DATABASES, "sqlite"], default="postgres")

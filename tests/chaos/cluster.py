@@ -37,6 +37,7 @@ SPECIAL = [
     (1, "chaos-leaky", {"overlap": "skip"}),
     (1, "chaos-sender", {"name": "sender", "overlap": "skip", "params": {"seconds": 0.2}}),
     (1, "chaos-pipeline", {"name": "pipeline", "overlap": "allow", "max_retries": 10}),
+    (1, "chaos-caller", {"name": "caller", "overlap": "allow", "max_retries": 10}),
     (1, "chaos-feeder", {"overlap": "skip"}),
     (1, None, {"name": "reminder", "overlap": "skip", "params": REMINDER}),
 ]
@@ -44,6 +45,7 @@ SENT = {"type": "event", "name": "sent"}
 # These have no schedule. In a condition, a scheduler is given by name.
 OTHERS = {
     "child": ("chaos-child", {"max_retries": 10}),
+    "quick child": ("chaos-quick", {"max_retries": 10, "overlap": "allow"}),
     "listener": ("chaos-steps", {"triggers": [SENT]}),
     "follower": ("chaos-quick", {"triggers": [{"type": "job", "scheduler_id": "sender"}]}),
     "step follower": ("chaos-quick", {"triggers": [{"type": "process", "scheduler_id": "pipeline", "step": "first"}]}),

@@ -98,6 +98,14 @@ def pipeline(job):
     return work(job)
 
 
+@handler("chaos-caller")
+def caller(job):
+    """Its children are quick enough for short waits."""
+    for number in range(CHILDREN):
+        job.call(f"call {number}", "quick child")
+    return work(job)
+
+
 @handler("chaos-child")
 def child(job):
     client.send_event("child ended", job.params)

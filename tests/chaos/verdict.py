@@ -193,6 +193,10 @@ class Verdict:
         for pk, run in self.of("pipeline").items():
             if made[pk] not in ((CHILDREN,) if run["state"] == "succeeded" else (0, CHILDREN)):
                 yield f"Execution {pk} is {run['state']}, with {made[pk]} children."
+        succeeded = Counter(run["parent_id"] for run in self.of("quick child", "succeeded").values())
+        for pk, run in self.of("caller").items():
+            if made[pk] > CHILDREN or (run["state"] == "succeeded" and succeeded[pk] != CHILDREN):
+                yield f"Execution {pk} is {run['state']}, with {made[pk]} children, of which {succeeded[pk]} succeeded."
 
     def finished_steps(self):
         for step in self.steps:
