@@ -1,13 +1,16 @@
 """The fields of a scheduler, as every interface names them."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from schedulers.models import Scheduler
 from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import QUEUE_NAME, Count, Duration, Fields, Id, Name, Seconds, Text, Time
 from schedulers.timing import rates
+
+# `@handler` checks its options with these fields, perhaps before Django's models are ready.
+if TYPE_CHECKING:
+    from schedulers.models import Scheduler
 
 QueueName = Annotated[str, Field(pattern=QUEUE_NAME, max_length=100)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
@@ -96,6 +99,6 @@ class RunFields(Fields):
 ATTRIBUTES = {name: "created_by_id" if name == "user_id_created" else name for name in SchedulerFields.model_fields}
 
 
-def values_of(scheduler: Scheduler) -> dict[str, Any]:
+def values_of(scheduler: "Scheduler") -> dict[str, Any]:
     """The stored fields, under the names that `schedules.create` takes."""
     return {field: getattr(scheduler, attribute) for field, attribute in ATTRIBUTES.items()}

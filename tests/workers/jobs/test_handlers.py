@@ -1,5 +1,8 @@
 import asyncio
 import logging
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -291,3 +294,9 @@ def test_a_result_with_no_faithful_json_form_is_a_permanent_error_that_names_it(
     handler("odd")(lambda job: job.step("make", value) if in_a_step else value())
     run = ran(worker(handler="odd"))
     assert (run.state, run.attempt) == ("failed", 1) and cause in run.failed_reason
+
+
+def test_a_handler_with_options_can_be_declared_before_django_is_set_up():
+    code = "from workers import handler; handler('early', queue='mail', max_retries=1)(lambda job: None)"
+    environment = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
+    assert subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stderr == b""
