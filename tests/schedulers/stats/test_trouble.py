@@ -12,6 +12,7 @@ from schedulers.models import Calendar, Process, Scheduler, SchedulerExecution, 
 from schedulers.operations import queues, runs, schedules
 from schedulers.process import loops
 from schedulers.stats import metrics, rollup
+from tests.support.triggers import at, event, send
 
 
 def process(sim, role, **columns):
@@ -226,6 +227,13 @@ def test_slots_that_are_skipped_beside_a_running_job_or_on_a_closed_day_are_not_
     sim.claim()
     sim.advance(300)
     assert SchedulerExecution.objects.filter(state="skipped").count() == 6 and losing() == set()
+
+
+def test_a_deadline_that_was_met_is_no_lost_slot(sim, make):
+    report = make(triggers=[event("paid"), at("0 8 * * *")], trigger_mode="or")
+    send("paid")
+    sim.advance(120)
+    assert report.executions.latest("pk").skip_kind == "covered" and losing() == set()
 
 
 def test_a_paused_queue_shows_as_such_while_runs_wait_in_it(sim, make):

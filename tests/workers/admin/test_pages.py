@@ -1,7 +1,9 @@
 """What holds for every page."""
 
 import re
+from html import unescape
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 from django.db import connection
@@ -159,6 +161,18 @@ def test_no_page_that_lists_or_filters_ignores_a_part_of_its_address(admin, made
     for url in (*lists, *logs, scheduler, f"{scheduler}pipeline/", f"{executions}dead-letters/", watcher):
         for query in ("colour=red", "after=x", "before=5-5", "before=9&after=1", "after=1&after=2"):
             assert admin.get(f"{url}?{query}").status_code == 400, (url, query)
+
+
+def test_no_link_leads_to_an_address_that_is_refused(admin, made):
+    """One link for each page and set of names. The links of headings have their own tests."""
+    links = {}
+    for url in readable(made):
+        for found in re.findall(r'(?:href|action|data-log)="([^"]*\?(?!sort=)[^"]*)"', str(admin.get(url).getvalue())):
+            link = urljoin(url, unescape(found))
+            links[re.sub(r"=[^&]*|\d+", "", link)] = link
+    assert len(links) > 15
+    for link in links.values():
+        assert admin.get(link).status_code == 200, link
 
 
 def test_nonsense_in_an_address_is_not_an_error(admin, made):
