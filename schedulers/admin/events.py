@@ -11,6 +11,7 @@ from schedulers import permissions
 from schedulers.admin import markup
 from schedulers.admin.fields import JSONArea
 from schedulers.admin.listing import ListPages, Rows
+from schedulers.admin.outcomes import with_deleted_names
 from schedulers.admin.pages import FORM, Route, actor, posted
 from schedulers.admin.scanning import ScannedPages
 from schedulers.admin.sorting import Orders
@@ -40,7 +41,7 @@ class EventPages(ScannedPages):
         return rows.filter(name=text)
 
     def describe(self, request: HttpRequest, rows: list[Event]) -> dict[str, Any]:
-        for event, outcomes in zip(rows, receptions.of_events(rows), strict=True):
+        for event, outcomes in zip(rows, with_deleted_names(receptions.of_events(rows)), strict=True):
             vars(event)["outcomes"] = outcomes
         return super().describe(request, rows)
 

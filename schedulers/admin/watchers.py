@@ -10,6 +10,7 @@ from schedulers.admin import markup
 from schedulers.admin.addresses import check_names, number
 from schedulers.admin.definitions import DefinitionPages
 from schedulers.admin.listing import Action, Rows
+from schedulers.admin.outcomes import with_deleted_names
 from schedulers.admin.pages import WRITE, Route, actor
 from schedulers.admin.scheduler import summary
 from schedulers.admin.sorting import Orders
@@ -75,7 +76,7 @@ class WatcherPages(DefinitionPages[Watcher]):
         outcomes = receptions.of_files(files)
         return {
             "state": self.state(row),
-            "files": [(file, _badge(file, its), its) for file, its in zip(files, outcomes, strict=True)],
+            "files": list(zip(files, map(_badge, files, outcomes), with_deleted_names(outcomes), strict=True)),
             "has_existing": any(file.state == "existing" for file in files) and not request.GET.get("file"),
         }
 

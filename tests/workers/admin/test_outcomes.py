@@ -28,6 +28,8 @@ def test_a_file_whose_listener_was_paused_says_so_and_is_fired_alone(admin, sim,
     shown = admin.read(f"{page}change/?file=A.c")
     assert f"#{listener.executions.get().pk} Succeeded" in shown and "Fired" in shown
     assert "paused" not in shown and "b.csv" not in shown
+    schedules.delete(listener.pk)
+    assert f"{listener} (deleted) #" in admin.read(f"{page}change/")
 
 
 def test_the_api_fires_one_file_of_a_batch_unless_it_has_gone(sim, watch, tmp_path):
@@ -50,6 +52,13 @@ def test_a_repeated_event_is_not_called_sent(admin, make):
     assert "Sent paid" in first and f"ship #{listener.executions.get().pk} Pending" in first
     assert "Not sent: paid was sent with this key" in second and "Sent paid" not in second
     assert Event.objects.count() == 1
+
+
+def test_an_event_names_the_scheduler_that_it_started_after_that_is_deleted(admin, make):
+    listener = make(name="ship", triggers=[event("paid")])
+    send("paid")
+    schedules.delete(listener)
+    assert "ship (deleted) #" in admin.read(EVENTS)
 
 
 def test_an_event_says_why_it_started_nothing_until_an_and_uses_it(sim, make):
