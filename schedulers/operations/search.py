@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -27,11 +27,13 @@ WINDOW = 10_000
 #: How many runs' logs are asked for at once.
 LOGS_AT_ONCE = 200
 
-CURSOR = re.compile(r"[0-9]{1,18}(-[0-9]{1,17})?")
+CURSOR = re.compile(r"[0-9]{1,18}(?:-(?P<slot>-?[0-9]{1,18}))?")
+#: The microseconds since 1970 that a datetime can hold.
+SLOTS = range(db.microseconds(datetime.min.replace(tzinfo=UTC)), db.microseconds(datetime.max.replace(tzinfo=UTC)))
 
 
 def _well_formed(cursor: str) -> str:
-    if not CURSOR.fullmatch(cursor):
+    if not (parts := CURSOR.fullmatch(cursor)) or int(parts["slot"] or 0) not in SLOTS:
         raise ValueError("Must be one that an earlier page gave")
     return cursor
 

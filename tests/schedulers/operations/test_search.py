@@ -171,6 +171,7 @@ def test_a_search_that_runs_out_of_time_says_how_far_back_it_looked(api, add, hu
         ({"error": "x" * 201}, "limit of 200"),
         ({"log": "x"}, "within one scheduler"),
         ({"cursor": "x"}, "an earlier page"),
+        ({"cursor": f"5-{'9' * 18}", "since": "2030-01-01"}, "an earlier page"),
         ({"cursor": "5", "since": "2030-01-01"}, "other filters"),
     ],
 )
