@@ -66,7 +66,7 @@ class AuditPages(ScannedPages):
                 for field, *sides in changes[entry]
             ]
             if kind in LINKED and key.isdecimal() and entry.action != "delete":
-                shown["url"] = self.url("detail", key, of=LINKED[kind])
+                shown["page_url"] = self.url("detail", key, of=LINKED[kind])
         return {}
 
 

@@ -115,7 +115,7 @@ class ListPages(Pages):
 
         listed = self.page(request, self.shown(rows))
         for row in listed.rows:
-            row.url = self.url(self.row_page, row.pk) if self.row_page else ""
+            row.page_url = self.url(self.row_page, row.pk) if self.row_page else ""
         return self.render(
             request,
             self.list_template,

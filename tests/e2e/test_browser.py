@@ -71,6 +71,7 @@ def test_an_operators_day(site, page, tmp_path):
     retry_a_dead_letter(site, page)
     search_a_schedulers_logs(page)
     reject_and_then_approve(site, page)
+    sort_the_history_and_go_back(page)
     restart_a_service(page)
     fill_in_a_querys_parameters(site, page, tmp_path)
     keep_what_was_typed(site, page)
@@ -208,6 +209,20 @@ def reject_and_then_approve(site, page):
     press(page, "Approve")
     expect(page.locator("h1")).to_contain_text("Succeeded")
     expect(page.locator("#steps")).to_contain_text("Approved by admin. Checked twice")
+
+
+def sort_the_history_and_go_back(page):
+    page.goto("/admin/schedulers/schedulerexecution/")
+    page.get_by_role("link", name="Scheduler", exact=True).press("Enter")
+    expect(page.locator("#result_list tbody th > a").first).to_have_text("picky")
+    page.get_by_label("Select this page").check()
+    # After a click, a choice sends the form by itself.
+    page.get_by_label("Order").select_option("-scheduler")
+    expect(page.locator("#result_list tbody th > a").first).to_have_text("talker")
+    page.go_back()
+    # Back restores neither ticks, which could land on other rows, nor an order that this page does not have.
+    expect(page.get_by_label("Order")).to_have_value("scheduler")
+    expect(page.locator("#result_list :checked")).to_have_count(0)
 
 
 def restart_a_service(page):

@@ -3,7 +3,7 @@
 {
   const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
-  // Null when the server is away or the session has ended. The page then says that it is out of date.
+  // Null when the server is away, the session has ended or the row is gone. The page then says that it is out of date.
   async function load(url) {
     const response = await fetch(url, { headers: { "X-Onbeat-Refresh": "1" } }).catch(() => null);
     const good = response?.ok && !response.redirected;

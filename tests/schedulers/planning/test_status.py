@@ -62,7 +62,7 @@ def test_every_interface_shows_and_filters_by_the_same_status(expected, capsys):
         assert {row.name for row in rows} == wanted.keys()
         for row in rows:
             assert f">{state.capitalize()}<" in row.state_badge, row
-            assert f"{row} {state.capitalize()}" in admin.read(row.url), row
+            assert f"{row} {state.capitalize()}" in admin.read(row.page_url), row
     assert command("--paused") == command("--state", "paused")
 
 

@@ -71,6 +71,11 @@ def test_a_secret_is_kept_when_left_empty_and_never_comes_back(admin):
     assert SECRET not in admin.get(f"{ROOT}/auditentry/").text
 
 
+def test_the_list_of_data_sources_says_which_database_each_is(admin):
+    DataSource.objects.create(name="sales", url="mysql://db.example.com/sales")
+    assert "sales mysql" in admin.read(f"{ROOT}/datasource/")
+
+
 def test_a_calendar_lists_its_closed_days_and_replans_its_schedulers(admin, make):
     admin.save(f"{ROOT}/calendar/add/", name="Office", weekend=["friday", "saturday"], closed_dates="12-24\r\n")
     calendar = Calendar.objects.get()

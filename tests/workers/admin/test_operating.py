@@ -2,11 +2,12 @@
 
 import re
 from datetime import timedelta
+from html import escape
 
 from schedulers.admin import logs
 from schedulers.admin.scheduler import many
 from schedulers.models import AuditEntry, LogChunk, PausedQueue, Scheduler, SchedulerExecution, Worker
-from schedulers.operations import runs, schedules
+from schedulers.operations import queues, runs, schedules
 from tests.support.admin import EXECUTIONS, SCHEDULERS, Visitor, words
 from tests.support.triggers import after
 
@@ -32,6 +33,22 @@ def test_the_dashboard_puts_trouble_before_what_runs(admin, made):
         "Next 24",
     ]
     assert sorted(order, key=page.index) == order
+
+
+def test_the_pages_of_a_job_that_loses_its_slots_do_not_say_that_all_is_well(admin, make, sim, alive):
+    alive.queues = ["default"]
+    alive.save()
+    scheduler = make(schedule="* * * * *", queue="gpu")
+    assert "All is well" in admin.read("/admin/")
+    for _ in range(4):
+        sim.jump(60)
+        sim.tick()
+    queues.pause("default")
+    runs.run(make())
+    dashboard = admin.read("/admin/")
+    assert "1 scheduler is losing slots" in dashboard and "is paused" in dashboard and "All is well" not in dashboard
+    why = admin.read(f"{SCHEDULERS}{scheduler.pk}/?at=2030-01-07T08:00").split("Why did this not run?")[1]
+    assert "no Celery worker served" in why and why.count("✓") == 2
 
 
 def test_the_list_says_when_and_is_narrowed_by_search_and_filters(admin, make, sim):
@@ -114,6 +131,12 @@ def test_many_schedulers_are_changed_backfilled_and_deleted_after_being_listed(a
     assert Scheduler.objects.count() == 4
     admin.confirm(asked, post="yes")
     assert list(Scheduler.objects.all()) == [other]
+
+
+def test_going_back_from_a_bulk_action_keeps_the_lists_filters_and_order(admin, made):
+    listing, cause = f"{SCHEDULERS}?kind=worker&sort=queue", f"{EXECUTIONS}?like={made.schedulerexecution.pk}"
+    for url, action, back in ((listing, "delete", listing), (cause, "dismiss", DEAD_LETTERS)):
+        assert f'href="{escape(back)}">Go back' in admin.send(url, action=action, select_across="1").text
 
 
 def test_a_cause_is_retried_or_dismissed_whole_but_not_what_came_after_the_page(admin, make, sim):
@@ -241,6 +264,13 @@ def test_a_queue_that_has_no_runs_is_paused_by_its_name(admin, make):
     page = "/admin/schedulers/process/"
     assert "Pause another queue" in admin.read(page) and "mail" not in admin.read(page)
     assert re.search("Queues.* mail.* Paused", words(admin.send(f"{page}pause-queue/", queue="mail")))
+
+
+def test_a_page_that_cannot_refresh_allows_that_its_scheduler_was_deleted(admin, make):
+    page = f"{SCHEDULERS}{(scheduler := make()).pk}/"
+    assert "or what it shows was deleted" in admin.read(page)
+    schedules.delete(scheduler)
+    assert admin.get(page, headers={"X-Onbeat-Refresh": "1"}).status_code == 404
 
 
 def test_a_refresh_leaves_messages_for_the_page_that_they_are_meant_for(admin, make):

@@ -88,6 +88,13 @@ def test_the_next_page_goes_on_whatever_became_of_the_last_row(admin, sim, make,
     assert walk(admin, third)[:2] == ids[2:]
 
 
+def test_a_page_whose_rows_were_deleted_leads_to_the_first_with_the_same_order_and_filters(admin, make):
+    make(name="a", app="etl"), (last := make(name="b", app="etl"))
+    second = following(admin.get(first := f"{SCHEDULERS}?sort=scheduler&app=etl"))
+    last.delete()
+    assert link(admin.get(second), "First page") == first
+
+
 def test_a_cursor_that_this_list_and_order_did_not_give_is_refused(admin, make):
     make(name="a"), make(name="b")
     cursor = admin.get(SCHEDULERS, {"sort": "scheduler"}).context["listed"].older
@@ -215,6 +222,12 @@ def test_oldest_first_is_exact_and_a_slow_filter_says_how_far_it_got(admin, sim,
     page = admin.get(f"{EXECUTIONS}?sort=due&queue=gpu")
     assert "Searched from the oldest up to Mon 7 Jan, 05:59" in words(page) and "so far" in words(page)
     assert walk(admin, following(page)) == [ids[0]]
+
+
+def test_the_history_is_paged_past_slots_of_any_year(admin, sim, make):
+    scheduler = make()
+    ids = [add_run(scheduler, sim.now.replace(year=year)).pk for year in (1960, 2030, 8999)]
+    assert walk(admin, f"{EXECUTIONS}?sort=due") == ids and walk(admin, f"{EXECUTIONS}?sort=-due") == ids[::-1]
 
 
 def test_a_search_of_logs_is_sorted_and_keeps_its_lines(admin, sim, make, monkeypatch):
