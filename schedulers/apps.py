@@ -34,9 +34,7 @@ class SchedulersConfig(AppConfig):
         collation.keep_searches_caseless(resources.own_models())
         pre_migrate.connect(upgrades.refuse_beside_other_releases, sender=self)
         post_migrate.connect(upgrades.make_names_exact, sender=self)
-        functions.register(
-            postgresql.FUNCTION, creation.INSERT_ONE.function, steps.WRITE_START.function, steps.WRITE_END.function
-        )
+        functions.register(postgresql.FUNCTION, *(write.function for write in (creation.INSERT_ONE, *steps.WRITES)))
         post_migrate.connect(upgrades.install_functions, sender=self)
         post_migrate.connect(json_lookups.install, sender=self)
         post_migrate.connect(default_zone.decide, sender=self)

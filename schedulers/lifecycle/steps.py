@@ -1,6 +1,6 @@
 """A run's steps, and its progress. An attempt writes them only under the claim that it runs under."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -57,11 +57,11 @@ def note_begun(claim: Claim, begun: Sequence[Try]) -> None:
         WRITE_START.run(_row(claim, step))
 
 
-def record(claim: Claim, step: Try) -> bool:
+def record(claim: Claim, step: Try, *, was_waiting: bool = False) -> bool:
     """Record how a step ended. Returns whether that left a follow-up. Safe to repeat."""
     # Most steps are one statement, which the server commits whatever becomes of this process, so they need no lock.
-    row = _row(claim, step)
-    if WRITE_END.run({**row, "even_if_followed": step.state != Step.State.SUCCEEDED}) is not None:
+    row, write = _row(claim, step), WRITE_WAIT_END if was_waiting else WRITE_END
+    if write.run({**row, "even_if_followed": step.state != Step.State.SUCCEEDED}) is not None:
         return False
     with fencing.holding(claim):
         WRITE_END.run({**row, "even_if_followed": True})
@@ -85,29 +85,27 @@ def _row(claim: Claim, step: Try) -> bulk.Row:
     }
 
 
-def _is_held() -> str:
-    return (
-        f"EXISTS (SELECT 1 FROM {db.table(SchedulerExecution)} e WHERE e.id = %(execution_id)s AND e.claim = %(token)s)"
-    )
+def _is_held(lock: str = "") -> str:
+    own = f"FROM {db.table(SchedulerExecution)} e WHERE e.id = %(execution_id)s"
+    return f"EXISTS (SELECT 1 {own} AND e.claim = %(token)s {lock})"
 
 
-def _is_held_and_not_followed() -> str:
-    may_be_followed = f"SELECT 1 FROM {db.table(Trigger)} WHERE step = %(name)s"
-    return f"{_is_held()} AND (%(even_if_followed)s OR NOT EXISTS ({may_be_followed}))"
+def _writing_end(label: str, is_held: Callable[[], str]) -> ConditionalInsert:
+    def condition() -> str:
+        may_be_followed = f"SELECT 1 FROM {db.table(Trigger)} WHERE step = %(name)s"
+        return f"{is_held()} AND (%(even_if_followed)s OR NOT EXISTS ({may_be_followed}))"
+
+    also = {"token": "bigint", "even_if_followed": "boolean"}
+    return ConditionalInsert(label, Step, COLUMNS, condition, also, key=("execution_id", "number"), changed=END_COLUMNS)
 
 
 END_COLUMNS = ("state", "finished_at", "reason", "result", "error")
 COLUMNS = ("execution_id", "number", "attempt", "name", "started_at", *END_COLUMNS)
 WRITE_START = ConditionalInsert("step_start", Step, COLUMNS, _is_held, {"token": "bigint"})
-WRITE_END = ConditionalInsert(
-    "step_end",
-    Step,
-    COLUMNS,
-    _is_held_and_not_followed,
-    {"token": "bigint", "even_if_followed": "boolean"},
-    key=("execution_id", "number"),
-    changed=END_COLUMNS,
-)
+WRITE_END = _writing_end("step_end", _is_held)
+# Whoever cancels a run also locks its waiting steps. So this passes over a locked run, or it would wait for the step.
+WRITE_WAIT_END = _writing_end("wait_end", lambda: _is_held(db.skip_locked()))
+WRITES = (WRITE_START, WRITE_END, WRITE_WAIT_END)
 
 
 def note(column: str, values: Mapping[Claim, object]) -> None:

@@ -84,10 +84,9 @@ def end_call(claim: Claim, wait: Wait, step_id: int) -> children.Ended | None:
         return None
     if child.state == "succeeded":
         now = clock.timestamp()
+        step = Try(wait.number, wait.name, started=now, finished=now, state=child.state, result=child.result)
         try:
-            record(
-                claim, Try(wait.number, wait.name, started=now, finished=now, state=child.state, result=child.result)
-            )
+            record(claim, step, was_waiting=True)
         except (fencing.RunLocked, fencing.ClaimLost):
             return None
     return child

@@ -15,9 +15,10 @@ from schedulers import client, db, stats
 from schedulers.beat import firing
 from schedulers.lifecycle import admission, claims, fencing, finishing, follow_ups, recovery, steps, waiting
 from schedulers.lifecycle.lease import Lease
-from schedulers.lifecycle.records import ClaimRequest, Outcome
+from schedulers.lifecycle.records import ClaimRequest, Outcome, Wait
 from schedulers.models import ConcurrencyLimit, FollowUp, Process, Scheduler, SchedulerExecution, Step
 from schedulers.operations import queues, runs, schedules
+from schedulers.pipelines import suspending, waking
 from tests.support.servers import eventually
 from tests.support.triggers import after, event
 from workers import handler
@@ -114,6 +115,18 @@ def test_a_step_does_not_keep_a_thread_waiting_for_a_run_that_somebody_holds(sim
         assert isinstance(followed.exception(20), fencing.RunLocked)
         elsewhere(lambda: steps.record(claim, steps.Try(2, "other", 1e9, "succeeded", 1e9))).result(20)
     assert [step.name for step in Step.objects.all()] == ["other"]
+
+
+def test_a_short_wait_does_not_keep_a_thread_waiting_for_a_step_that_somebody_holds(sim, make, elsewhere):
+    execution, claim = runs.run(make().pk), sim.claim()
+    call = Wait(1, "load", "call", {"target": make().pk}, payloads=("{}",))
+    step_id = suspending.begin_call(claim, call)
+    sim.work()
+    with transaction.atomic():
+        client.cancel(execution)
+        assert elsewhere(lambda: waking.end_call(claim, call, step_id)).result(20) is None
+        transaction.set_rollback(True)
+    assert waking.end_call(claim, call, step_id).state == Step.objects.get().state == "succeeded"
 
 
 def test_an_operation_whose_process_froze_does_not_stop_its_scheduler_for_good(sim, make, elsewhere, monkeypatch):
