@@ -174,6 +174,24 @@ def test_a_parent_waits_for_quick_children_in_one_pass_and_for_a_slow_one_suspen
     assert (runs.get(run.pk).state, passes_of(run), run.children.count()) == ("succeeded", 2, 1)
 
 
+@pytest.mark.parametrize("consumer", [3], indirect=True)
+def test_the_child_of_a_short_wait_goes_on_from_its_parents_span(consumer, monkeypatch):
+    # A check would store the span by chance.
+    monkeypatch.setattr(consumer, "_check_on", lambda runs: {})
+    client.create_schedule("noop")
+    run = client.trigger("traced-call", {"traceparent": "the parent's"})
+    work_until_all_end(consumer)
+    assert run.children.get().trace == run.params
+
+
+@pytest.mark.parametrize("consumer", [3], indirect=True)
+def test_a_parent_that_has_timed_out_makes_no_child(consumer):
+    client.create_schedule("noop")
+    run = client.trigger(client.create_schedule("late-call", timeout=0.1, max_retries=0))
+    work_until_all_end(consumer)
+    assert (runs.get(run.pk).failed_reason, run.children.count()) == ("Timed out after 0.1 s.", 0)
+
+
 def test_claims_do_not_outrun_the_recording_of_suspensions(consumer, monkeypatch):
     first, suspend, let_through = client.trigger("long-sleep"), suspending.suspend, threading.Event()
     client.trigger_many(first.scheduler_id, [{}] * (3 * MOST_SUSPENDING - 1))

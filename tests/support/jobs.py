@@ -71,6 +71,18 @@ def calls(job):
     return results
 
 
+@handler("traced-call")
+def traced_call(job):
+    job.output.note_trace(job.params)
+    job.call("only", "noop")
+
+
+@handler("late-call")
+def late_call(job):
+    job.cancelled.wait()
+    job.call("only", "noop")
+
+
 @handler("map-of-two")
 def map_of_two(job):
     return len(job.map("children", "noop", [{}] * 2))

@@ -78,9 +78,7 @@ class Errands:
 
         def answer() -> Reply:
             try:
-                if call.run.trace:
-                    # A step may set off other runs, which go on from this one's span.
-                    self.recorder.persist(partial(recorder.store_output, [call.run]))
+                self.recorder.persist(partial(recorder.store_trace, call.run))
                 return Reply(call.call_id, self.recorder.persist(partial(function, call.run.claim, *args, **named)))
             except Exception as error:
                 return Reply(call.call_id, error=error)
@@ -97,7 +95,8 @@ class Errands:
 
     def wait_briefly(self, call: ChildCall) -> None:
         # While suspensions are waiting to be recorded, a short wait would usually only add a transaction to them.
-        self._short_waits.begin(call, is_allowed=not (self._suspending or self.is_closing()))
+        # A job that has been told to stop must make no more children.
+        self._short_waits.begin(call, is_allowed=not (self._suspending or self.is_closing() or call.run.stopped))
 
     def suspend(self, run: Run) -> None:
         def suspended(is_done: bool = True) -> None:

@@ -60,6 +60,12 @@ def store_output(runs: Collection[Run]) -> None:
             run.begun = None if run.begun is begun else run.begun
 
 
+def store_trace(run: Run) -> None:
+    """Call it before a step makes a child or sets off other runs, since those go on from the stored span."""
+    if run.trace:
+        store_output([run])
+
+
 def _offset(run: Run) -> int:
     """A resumed run's log goes on from the end of its earlier passes."""
     if not run.claim.resumed:

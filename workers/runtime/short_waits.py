@@ -12,6 +12,7 @@ from schedulers import db
 from schedulers.lifecycle import fencing
 from schedulers.pipelines import suspending, waking
 from schedulers.pipelines.children import Ended
+from workers.runtime import recorder
 from workers.runtime.event_loop import EventLoop, Lane
 from workers.runtime.messages import Reply
 from workers.runtime.slots import Slots
@@ -62,6 +63,7 @@ class ShortWaits:
         def make() -> int | fencing.RunLocked | None:
             try:
                 with db.tolerating_outage():
+                    recorder.store_trace(waiter.call.run)
                     return suspending.begin_call(waiter.call.run.claim, waiter.call.wait)
             except fencing.RunLocked as error:
                 return error
