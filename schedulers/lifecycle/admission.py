@@ -161,8 +161,9 @@ def set_idle_queues_aside(limit_ids: Collection[int], now: datetime) -> None:
     noted = set(UnservedQueue.objects.values_list("name", flat=True))
     if not (queues or noted):
         return
-    workers = list(Process.objects.filter(role=Process.Role.WORKER, expires_at__gte=now))
-    # With no Celery worker at all, as during a restart, no queue is kept waiting by another.
+    live = Process.objects.filter(role=Process.Role.WORKER, expires_at__gte=now)
+    workers = [worker for worker in live if worker.queues]
+    # While no queue at all is served, as during a restart, no queue is kept waiting by another.
     unserved = {name for name in queues | noted if workers and not any(worker.serves(name) for worker in workers)}
     if served := noted - unserved:
         UnservedQueue.objects.filter(name__in=served).delete()

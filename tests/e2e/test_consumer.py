@@ -192,6 +192,12 @@ def test_a_parent_that_has_timed_out_makes_no_child(consumer):
     assert (runs.get(run.pk).failed_reason, run.children.count()) == ("Timed out after 0.1 s.", 0)
 
 
+def test_a_stopping_worker_serves_no_queue(consumer):
+    consumer.drain()
+    consumer.lease.tick(clock.now())
+    assert not Process.objects.get().serves("default")
+
+
 def test_claims_do_not_outrun_the_recording_of_suspensions(consumer, monkeypatch):
     first, suspend, let_through = client.trigger("long-sleep"), suspending.suspend, threading.Event()
     client.trigger_many(first.scheduler_id, [{}] * (3 * MOST_SUSPENDING - 1))

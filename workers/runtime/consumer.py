@@ -103,11 +103,16 @@ class QueueConsumer:
         """Claim nothing more, and return from `run` once the running jobs have ended."""
         if not self.closing and (seconds := DRAIN()):
             self.abort(f"The Celery worker was told to stop, and the job did not finish within {seconds:g} s.", seconds)
-        self.closing = True
+        self._stop_claiming()
         self.loop.post(lambda: None)
 
     def abort(self, reason: str, after: float = 0.0) -> None:
-        self.closing, self._abort = True, min(self._abort, (time.monotonic() + after, reason))
+        self._abort = min(self._abort, (time.monotonic() + after, reason))
+        self._stop_claiming()
+
+    def _stop_claiming(self) -> None:
+        # A drain may take hours. From the next renewal on, others see that these queues need another Celery worker.
+        self.closing, self.lease.queues = True, []
 
     @property
     def aborted(self) -> str | None:

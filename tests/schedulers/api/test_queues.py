@@ -57,6 +57,10 @@ def test_an_unserved_queue_keeps_no_other_from_a_limit_and_is_still_named_as_the
     other = client.trigger(make(concurrency_limit_id=limit))
     assert phases() == ["ready", "limit", "limit"]
 
+    stopping = Lease(Process.Role.WORKER, queues=[])
+    stopping.tick(sim.now)
+    assert phases() == ["ready", "limit", "limit"]
+
     Lease(Process.Role.WORKER, queues=["default"]).tick(sim.now)
     assert phases() == phases() == ["limit", "limit", "ready"]
     assert [queue.name for queue in stats.queues() if queue.unserved] == ["gpu"]
