@@ -66,6 +66,17 @@ def test_a_runner_that_dies_before_its_job_costs_it_no_attempt(consumer, noop, m
     assert (runs.get(execution.pk).state, runs.get(execution.pk).attempt) == ("succeeded", 1)
 
 
+def test_after_a_lapse_of_the_lease_no_job_starts_in_a_runner_from_before_it(consumer, tmp_path):
+    scheduler = client.create_schedule("hold", max_retries=0, params={"started": str(tmp_path / "pids")})
+    for is_lapsed in (False, False, True):
+        # As after the machine has slept. The fork server is then about to kill every runner that it has.
+        consumer.lease.renewed = float("-inf") if is_lapsed else consumer.lease.renewed
+        client.trigger(scheduler)
+        work_until_all_end(consumer)
+    first, second, third = (tmp_path / "pids").read_text().split()
+    assert first == second != third
+
+
 def test_a_finish_that_the_database_refuses_strands_nothing(consumer, noop, monkeypatch):
     made, finish = runs.run_many(noop.pk, [{}] * 3), finishing.finish_and_claim
 

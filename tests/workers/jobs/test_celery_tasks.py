@@ -43,6 +43,11 @@ def unstorable(self, value=None):
     raise self.retry(args=[object() if value is None else "x" * value])
 
 
+@shared_task(name="rules.odd")
+def odd():
+    return {"made": object()}
+
+
 @shared_task(name="rules.plain")
 def plain(number=1):
     print("plain ran with", number)
@@ -101,6 +106,11 @@ def ended(sim, worker):
 def test_the_task_decides_its_retries_unless_its_scheduler_does(ended, task, params, scheduler, expected):
     run = ended(task, scheduler, **params)
     assert (run.state, delays(run)) == ("failed", expected)
+
+
+def test_a_result_that_is_not_json_does_not_fail_a_task(ended):
+    run = ended("odd")
+    assert run.state == "succeeded" and run.result["made"].startswith("<object")
 
 
 def test_one_schedulers_limit_does_not_reach_the_next_run_of_the_task(ended):
