@@ -188,7 +188,12 @@ def copy_columns(model: type[models.Model], ids: Sequence[int], sources: Mapping
 
 def delete_rows(model: type[models.Model], ids: Sequence[int]) -> None:
     """For rows that nothing refers to."""
-    if ids:
+    if len(ids) > 1 and sql.vendor() == "mysql":
+        # Given a list, MySQL scans a small table, and waits for every row that another transaction holds.
+        for some in batches(ids):
+            chosen = " UNION ALL ".join(f"SELECT {pk:d} AS id" for pk in some)
+            query(f"DELETE t FROM ({chosen}) v STRAIGHT_JOIN {table(model)} t FORCE INDEX (PRIMARY) ON t.id = v.id")
+    elif ids:
         query(f"DELETE FROM {table(model)} WHERE id IN ({listed(ids)})")
 
 

@@ -246,6 +246,15 @@ def test_a_hosts_transaction_that_cancels_a_run_and_sends_an_event_stops_nothing
     assert listener.executions.count() == 2
 
 
+def test_follow_ups_are_done_beside_one_that_a_host_has_not_committed(sim, elsewhere):
+    owed = follow_ups.New(FollowUp.Kind.WAKE, 1, sim.now)
+    follow_ups.add([owed] * 50)
+    with transaction.atomic():
+        follow_ups.add([owed])
+        assert elsewhere(lambda: follow_ups.do_batch(sim.now)).result(20) == 50
+    assert FollowUp.objects.count() == 1
+
+
 def test_transactions_that_send_events_in_opposite_orders_do_not_deadlock(make, elsewhere):
     listeners, halfway = [make(triggers=[event(name)]) for name in "ab"], threading.Barrier(2)
 
