@@ -14,9 +14,11 @@ from schedulers.models import LogChunk, Process, SchedulerExecution, Worker
 from schedulers.operations import runs, schedules
 from schedulers.pipelines import suspending
 from schedulers.process import clock, doorbell
+from schedulers.process.lease import steady
 from workers.runtime import short_waits
 from workers.runtime.consumer import QueueConsumer
 from workers.runtime.errands import MOST_SUSPENDING
+from workers.runtime.watch import NEVER
 
 
 @pytest.fixture
@@ -75,6 +77,27 @@ def test_after_a_lapse_of_the_lease_no_job_starts_in_a_runner_from_before_it(con
         work_until_all_end(consumer)
     first, second, third = (tmp_path / "pids").read_text().split()
     assert first == second != third
+
+
+@pytest.mark.parametrize("consumer", [2], indirect=True)
+def test_without_renewals_a_young_job_is_stopped_for_its_lease_and_an_old_one_goes_on(consumer, tmp_path):
+    scheduler = client.create_schedule("hold", max_retries=0, overlap="allow", params={"until": str(tmp_path / "go")})
+    old, young = (client.trigger(scheduler, {"started": str(tmp_path / name)}) for name in ("old", "young"))
+    work_until(consumer, lambda: len(list(tmp_path.iterdir())) == 2)
+    [slot] = [slot for slot in consumer.slots.busy.values() if old.pk in slot.watch.runs]
+    work_until(consumer, lambda: slot.protected_since != NEVER)
+    slot.watch.runner.greeted_at -= 200
+    slot.watch.runs[old.pk].since -= 200
+    consumer.slots.tend()
+
+    consumer.lease.safe_for = 0.1
+    consumer.fork_server.renewed(steady())
+    while not runs.get(young.pk).finished:
+        consumer.turn()
+    (tmp_path / "go").touch()
+    work_until_all_end(consumer)
+    assert runs.get(young.pk).failed_reason == "The job was stopped because its lease could not be renewed."
+    assert runs.get(old.pk).state == "succeeded"
 
 
 def test_a_finish_that_the_database_refuses_strands_nothing(consumer, noop, monkeypatch):
