@@ -6,7 +6,7 @@ from functools import partial
 from django.db.models import Exists, OuterRef, Q
 
 from schedulers import db
-from schedulers.models import Scheduler, Trigger, tolerance
+from schedulers.models import TARGETS, Scheduler, Trigger, tolerance
 from schedulers.operations import json_columns
 from schedulers.planning import adoption, isolation
 
@@ -27,7 +27,7 @@ class Inspection:
         """Read the next rows, and adopt those that have gone bad, been corrected or been given other triggers."""
         ids = Scheduler.objects.filter(pk__gt=self._after).order_by("pk").values_list("pk", flat=True)
         first, last = self._after, ids[INSPECTED - 1 : INSPECTED].first() or END
-        if changed := self._other_values(first, last) | self._other_json(first, last):
+        if changed := self._other_values(first, last) | self._other_json(first, last) | _without_needs(first, last):
             rows = Scheduler.objects.filter(pk__in=db.numbers(changed))
             if isolation.contained(rows, INSPECTED, partial(adoption.adopt_rows, since=since)) < len(changed):
                 # Somebody holds a row's lock, so the next round looks again.
@@ -55,6 +55,20 @@ class Inspection:
         changed = json_columns.need_adopting(schedulers) if schedulers else set()
         self._seen |= seen
         return changed
+
+
+def _without_needs(first: int, last: int) -> set[int]:
+    """The rows that have lost their target, or that have lost or regained a value for their key."""
+    sound = _between(first, last).filter(problem="")
+    # Only SQLite's own shell, which checks no foreign key, can leave a target missing.
+    gone = [
+        Q((f"{name}__isnull", False)) & ~Exists(model.objects.filter(pk=OuterRef(f"{name}_id")))
+        for name, model in TARGETS.items()
+    ]
+    orphans = sound.filter(Q(*gone, _connector=Q.OR)).values_list("pk", flat=True) if db.vendor() == "sqlite" else ()
+    keyed = sound.filter(key__isnull=False) | _between(first, last).filter(problem__startswith=adoption.ABOUT_THE_KEY)
+    rows = keyed.only("key", "params", "problem", "schedule", "date_time", "triggers")
+    return {*orphans, *(row.pk for row in rows if adoption.key_problem(row) != row.problem)}
 
 
 def _between(first: int, last: int) -> isolation.Schedulers:

@@ -102,8 +102,8 @@ class Validator:
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
             complete = validity.needs_all_params(scheduler, has_payload=not payload_to_come)
             params.check(scheduler, complete=complete, just_given="params" in given or scheduler.pk is None)
-            if timed or scheduler.triggers:
-                _check_key(scheduler)
+            if lack := validity.lacking_key(scheduler):
+                raise invalid("params", lack)
             owed = self.planner.replan(scheduler, self.now)
         scheduler.problem = ""
         return owed
@@ -159,12 +159,6 @@ class Validator:
         identity = scheduler.pk or -id(scheduler)
         if self.names.setdefault(name.casefold(), identity) != identity:
             raise invalid("name", f"A scheduler named {name!r} already exists.")
-
-
-def _check_key(scheduler: Scheduler) -> None:
-    """A slot or a trigger adds no params, so the scheduler's own must hold the key."""
-    if (key := scheduler.key) and (scheduler.params or {}).get(key) is None:
-        raise invalid("params", f"Its runs are grouped by the param {key!r}, so it needs a value for that.")
 
 
 def _payload_to_come(before: Scheduler, given: dict[str, Any]) -> bool:

@@ -14,6 +14,8 @@ from schedulers.process import clock
 from schedulers.timing import forms
 from schedulers.timing.errors import TimingError
 
+ABOUT_THE_KEY = "key:"
+
 #: Adopts columns that a higher layer understands. It is given the locked rows, and returns their problems by id.
 Adopter = Callable[[Sequence[Scheduler], datetime], dict[int, str]]
 _adopters: list[Adopter] = []
@@ -42,7 +44,7 @@ def adopt(locked: Sequence[Scheduler], since: datetime) -> None:
         try:
             planner.move_cursor(scheduler, after)
             validity.check_calendar(planner.of(timing_of(scheduler)), now)
-            problem = _check_params(scheduler, verdicts)
+            problem = _check_params(scheduler, verdicts) or key_problem(scheduler)
         except TimingError as error:
             problem = isolation.problem_of(error)
         problem = found.get(scheduler.pk, problem)
@@ -55,6 +57,10 @@ def adopt(locked: Sequence[Scheduler], since: datetime) -> None:
     mark_planned([scheduler.pk for scheduler in locked])
     if stale := [s.pk for s in locked if s.every is not None and not forms.holding(s.every, s.schedule)]:
         Scheduler.objects.filter(pk__in=stale).update(every=None)
+
+
+def key_problem(scheduler: Scheduler) -> str:
+    return f"{ABOUT_THE_KEY} {lack}" if (lack := validity.lacking_key(scheduler)) else ""
 
 
 def _check_params(scheduler: Scheduler, verdicts: dict[Hashable, str]) -> str:

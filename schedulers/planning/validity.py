@@ -15,6 +15,14 @@ def needs_all_params(scheduler: Scheduler, *, has_payload: bool) -> bool:
     return scheduler.stay_alive or bool((scheduler.schedule or scheduler.date_time) and not may_wait)
 
 
+def lacking_key(scheduler: Scheduler) -> str:
+    """A slot or a trigger adds no params, so the scheduler's own must hold the key. Says so if they do not."""
+    starts_itself = scheduler.schedule or scheduler.date_time or scheduler.triggers
+    own = scheduler.params if isinstance(scheduler.params, dict) else {}
+    is_lacking = starts_itself and scheduler.key and own.get(scheduler.key) is None
+    return f"Its runs are grouped by the param {scheduler.key!r}, so it needs a value for that." if is_lacking else ""
+
+
 def check_calendar(plan: Plan, now: datetime) -> None:
     if plan.dropped and _always_closed(plan, now):
         raise TimingError("calendar_id", "The calendar is closed on every day of this schedule.")

@@ -70,6 +70,9 @@ def test_a_bad_value_in_any_column_harms_no_other_row_and_no_loop(sim, make, val
     assert admin.get(SCHEDULERS).status_code == admin.get("/admin/").status_code == 200
     assert stats.forecast() and exporting.export()
     for scheduler in stored:
+        # A row is flagged unless it could be saved as it is. A triggered one's calendar has no effect.
+        if not (found := schedules.get(scheduler.pk)).problem and not (found.triggers and found.calendar_id):
+            schedules.check({}, found)
         assert why.explain(scheduler.pk).findings
         assert not schedules.pause(scheduler.pk).status
         schedules.delete(scheduler.pk)
@@ -134,14 +137,16 @@ def test_triggers_that_sql_broke_are_flagged_and_lose_no_event_silently(sim, mak
     assert states(scheduler) == ["skipped", "succeeded"]
 
 
-@pytest.mark.parametrize(("column", "value"), [("unique", "'no'"), ("steps", "'7'"), ("steps", """'["gone"]'""")])
-def test_other_json_that_sql_broke_is_flagged_until_it_is_corrected(sim, make, column, value):
+@pytest.mark.parametrize(
+    ("column", "value"), [("unique", "'no'"), ("steps", "'7'"), ("steps", """'["gone"]'"""), ("key", "'tenant'")]
+)
+def test_other_columns_that_sql_broke_are_flagged_until_they_are_corrected(sim, make, column, value):
     scheduler = make(schedule="0 0 1 1 *")
     sim.advance(2)
     assert store(scheduler, column, value)
     sim.advance(5)
     assert schedules.get(scheduler).problem.startswith(f"{column}: ")
-    with pytest.raises(ValidationError, match=column):
+    with pytest.raises(ValidationError, match="tenant" if column == "key" else column):
         schedules.update(scheduler, {"description": "An edit that does not correct it"})
     assert store(scheduler, column, "NULL")
     sim.advance(2)
