@@ -8,18 +8,20 @@ from types import SimpleNamespace
 import pytest
 from django.contrib.auth.models import Group, User
 from django.core.management import call_command
+from django.db import connection
 from django.db.models import ForeignKey
+from django.test.utils import CaptureQueriesContext
 
 from schedulers import resources, why
 from schedulers.beat.rechecker import Rechecker
 from schedulers.definition_files import exporting
 from schedulers.models import Calendar, Origin, Report, Scheduler, SchedulerExecution, Worker
-from schedulers.operations import runs, schedules
+from schedulers.operations import definitions, runs, schedules
 from tests.support.admin import SCHEDULERS, Visitor, words
 from tests.support.api import client_for
 from tests.support.pruning import prune
 from workers.delivery import channels
-from workers.models import Alert
+from workers.models import Alert, Channel
 
 
 @pytest.fixture
@@ -217,6 +219,25 @@ def test_responses_and_exports_give_a_renamed_channel_by_name(site):
     wanted, exported = {"subject": "old", **to(channels=["new"])}, exporting.export()
     assert site.api.get(f"/schedulers/{scheduler.pk}").json()["params"] == exported["schedulers"][1]["params"] == wanted
     assert site.api.get(f"/alert-rules/{rule}").json()["channels"] == exported["alert_rules"][0]["channels"] == ["new"]
+
+
+def test_a_channels_rename_takes_no_more_queries_for_more_schedulers_and_runs(site):
+    counts = []
+    for old, new, more in (("old", "new", 2), ("new", "newer", 3)):
+        for number in range(more):
+            runs.run(
+                site.make(reminder_id=site.ids["reminders"], params={"subject": f"{number}", **to(channels=[old])})
+            )
+        channel = Channel.objects.get(name=old)
+        channel.name = new
+        with CaptureQueriesContext(connection) as queries:
+            definitions.save(channel)
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
+    wanted = [{"subject": subject, **to(channels=["newer"])} for subject in "01012"]
+    assert [run.params for run in SchedulerExecution.objects.order_by("pk")] == wanted
+    found = Scheduler.objects.filter(worker=None).order_by("pk").values_list("params", "version")
+    assert list(found) == list(zip(wanted, [3, 3, 2, 2, 2], strict=True))
 
 
 @pytest.mark.parametrize("name", ["{{date}}", " padded "])

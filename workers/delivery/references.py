@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 from django.db.models import F, Model, QuerySet
 
 from schedulers import db
+from schedulers.db import bulk
 from schedulers.errors import Conflict
 from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.audit import Actor
+from schedulers.models.columns import json_text
 from schedulers.operations import audit, references
 from workers.delivery.options import listed
 from workers.models import AlertRule, Channel
@@ -41,23 +43,23 @@ def follow_rename(before: Channel, channel: Channel, by: Actor) -> None:
             "alert rule",
             [audit.Change(rule.pk, before={"channels": rule.channels}, after={"channels": channels})],
         )
-    for scheduler in _locked(Scheduler.objects.filter(worker=None), old):
-        params = _in_params(scheduler.params, old, new)
-        Scheduler.objects.filter(pk=scheduler.pk).update(params=params, version=F("version") + 1)
-        audit.record(
-            by,
-            "update",
-            "scheduler",
-            [audit.Change(scheduler.pk, before={"params": scheduler.params}, after={"params": params})],
-        )
+    schedulers = _locked(Scheduler.objects.filter(worker=None), old)
+    audit.record(by, "update", "scheduler", _rewrite_params(schedulers, old, new))
+    schedulers.update(version=F("version") + 1)
 
     # A failed run can be retried.
     runs = SchedulerExecution.objects.exclude(kind="worker")
-    for run in (*_locked(runs.filter(phase__isnull=False), old), *_locked(runs.filter(state="failed"), old)):
-        if run.phase == "running":
-            # Its process has already read the old name.
-            raise Conflict(f"{run} is running, and will send to {old}. Rename the channel when that has ended.")
-        runs.filter(pk=run.pk).update(params=_in_params(run.params, old, new))
+    _rewrite_params(unfinished := _locked(runs.filter(phase__isnull=False), old), old, new)
+    if run := unfinished.filter(phase="running").first():
+        # Its process has already read the old name.
+        raise Conflict(f"{run} is running, and will send to {old}. Rename the channel when that has ended.")
+    _rewrite_params(_locked(runs.filter(state="failed"), old), old, new)
+
+
+def _rewrite_params(rows: QuerySet[Any], old: str, new: str | int) -> list[audit.Change]:
+    found = [(pk, params, _in_params(params, old, new)) for pk, params in rows.values_list("pk", "params")]
+    bulk.update_rows(rows.model, [{"id": pk, "params": json_text(after)} for pk, _, after in found])
+    return [audit.Change(pk, {"params": before}, {"params": after}) for pk, before, after in found]
 
 
 def _naming(rows: QuerySet[Holder], keys: set[str]) -> QuerySet[Holder]:
