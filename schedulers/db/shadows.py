@@ -1,37 +1,54 @@
 """Writing to SQLite without its write lock, in a transaction that is rolled back."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from django.db import connection, transaction
 
 from schedulers.db.sql import query, quoted
 
+#: Finds the table that a statement writes to. A word that is no table's name is passed over.
+WRITTEN = re.compile(r'\b(?:INTO|UPDATE|DELETE\s+FROM)\s+(?:/\*.*?\*/\s*)?"?(\w+)', re.IGNORECASE)
+
 
 @contextmanager
-def shadowed(tables: Collection[str], *, only: Mapping[str, str]) -> Iterator[None]:
-    """Within it, each table is hidden by a temporary copy, which SQLite finds first and keeps in a file of its own.
+def shadowed(*, only: Mapping[str, str]) -> Iterator[None]:
+    """Within it, a table is hidden by a temporary copy before it is written to. SQLite keeps that in a file of its own.
 
-    `only` has a SQL condition for each table of which not all rows are copied.
+    `only` has a SQL condition for each table of which not all rows are copied. Those tables are hidden from the start.
     """
+
+    def copying_first(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+        for table in tables.intersection(WRITTEN.findall(sql)):
+            # SQLite is asked each time, since rolling back to a savepoint drops the copies made after it.
+            if not query("SELECT 1 FROM temp.sqlite_master WHERE name = %s", [table]):
+                _copy(table, "TRUE")
+        return execute(sql, *rest)
+
     # A temporary table cannot refer to a permanent one. References are checked at the commit, which never comes.
     with connection.constraint_checks_disabled(), _without_lock():
-        for kind, table, sql in query("SELECT type, tbl_name, sql FROM main.sqlite_master ORDER BY type DESC"):
-            if table not in tables or not sql:
-                continue
-            if kind == "table":
-                query(re.sub("^CREATE", "CREATE TEMP", sql))
-                names = ", ".join(quoted(column[1]) for column in query(f"PRAGMA table_info({quoted(table)})"))
-                copied = f"SELECT {names} FROM main.{quoted(table)} WHERE {only.get(table, 'TRUE')}"
-                query(f"INSERT INTO temp.{quoted(table)} ({names}) {copied}")
-            elif kind == "index":
-                query(sql)
-        # New rows get the ids that they would in the real tables.
-        query("DELETE FROM temp.sqlite_sequence")
-        query("INSERT INTO temp.sqlite_sequence SELECT * FROM main.sqlite_sequence")
-        yield
+        tables = {name for (name,) in query("SELECT name FROM main.sqlite_master WHERE sql GLOB 'CREATE TABLE*'")}
+        for table, condition in only.items():
+            _copy(table, condition)
+        with connection.execute_wrapper(copying_first):
+            yield
         transaction.set_rollback(True)
+
+
+def _copy(table: str, condition: str) -> None:
+    statements = "SELECT sql FROM main.sqlite_master WHERE tbl_name = %s AND type = %s AND sql IS NOT NULL"
+    [(create,)] = query(statements, [table, "table"])
+    query(create.replace("CREATE", "CREATE TEMP", 1))
+    names = ", ".join(quoted(column[1]) for column in query(f"PRAGMA table_info({quoted(table)})"))
+    query(f"INSERT INTO temp.{quoted(table)} ({names}) SELECT {names} FROM main.{quoted(table)} WHERE {condition}")
+    for (index,) in query(statements, [table, "index"]):
+        query(index)
+    if "AUTOINCREMENT" in create:
+        # New rows get the ids that they would in the real table.
+        query("DELETE FROM temp.sqlite_sequence WHERE name = %s", [table])
+        query("INSERT INTO temp.sqlite_sequence SELECT * FROM main.sqlite_sequence WHERE name = %s", [table])
 
 
 @contextmanager

@@ -54,9 +54,7 @@ def apply(
     if dry_run:
         with dry_runs.rolled_back():
             return _rechecked(store(Writes()))
-    present = {entry.section for entry in read}
-    models = [section.model for key, section in sections.items() if key in present or (prune and section.owned)]
-    return _rechecked(rehearsals.commit(store, models))
+    return _rechecked(rehearsals.commit(store))
 
 
 def _rechecked(context: Context) -> Outcome:

@@ -76,7 +76,7 @@ class Additions(Section):
                 if context.names[self.key].id_of(entry.label) is not None:
                     context.outcome.unchanged += 1
                     continue
-                row = context.writes.make(partial(self.add, given, context))
+                row = context.writes.make(partial(self.add, given, context), self.model)
             context.names[self.key].add(row.pk, entry.label)
             self.note(None, row, context)
 

@@ -4,7 +4,8 @@ Reading, comparing and checking are done in a rehearsal, which is a dry run. Its
 Each checks for itself that what it relies on still holds, so an edit that somebody makes in between is not lost.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
@@ -20,21 +21,29 @@ T = TypeVar("T")
 
 #: After so many have been overtaken by other people's changes, all the work is done under the lock.
 MOST_REHEARSALS = 2
+SIGNALS = (signals.post_save, signals.m2m_changed, signals.pre_delete, signals.post_delete)
 
 
 class Overtaken(Exception):
     """What a rehearsal read has changed."""
 
 
+class CannotRehearse(Exception):
+    """The work must be done once, and for real."""
+
+
 class Writes:
     """Every write of one `apply`, with the rows that it gave."""
 
-    def __init__(self) -> None:
-        self.origins = _origins_version()
+    def __init__(self, *, is_rehearsal: bool = False) -> None:
+        self.is_rehearsal, self.origins = is_rehearsal, _origins_version()
         self.made: list[tuple[Callable[[], object], list[object]]] = []
 
-    def make(self, write: Callable[[], T]) -> T:
-        """`write` must work a second time, after the first has been rolled back."""
+    def make(self, write: Callable[[], T], model: type[Model] | None = None) -> T:
+        """`write` must work a second time, after the first has been rolled back. It sends the signals of `model`."""
+        if self.is_rehearsal and model and _has_receivers(model):
+            # A host project's receiver, such as one that mails a new user, must not hear of a row twice.
+            raise CannotRehearse
         result = write()
         self.made.append((write, _identities(result)))
         return result
@@ -50,22 +59,25 @@ class Writes:
             run_held_checks()
 
 
-def commit(work: Callable[[Writes], T], models: Iterable[type[Model]]) -> T:
-    """Do `work`, which may write to these models, all or nothing."""
-    # A host project's receiver, such as one that mails a new user, must not hear of a row twice.
-    is_heard = any(sent.has_listeners(model) for model in models for sent in (signals.post_save, signals.post_delete))
-    for _ in range(MOST_REHEARSALS if dry_runs.take_no_lock() and not is_heard else 0):
-        with dry_runs.rolled_back():
-            result = work(writes := Writes())
-        try:
-            if writes.made:
-                writes.repeat()
-        except (Overtaken, ValidationError, Conflict, ObjectDoesNotExist, IntegrityError):
+def commit(work: Callable[[Writes], T]) -> T:
+    """Do `work`, all or nothing."""
+    with suppress(CannotRehearse):
+        for _ in range(MOST_REHEARSALS if dry_runs.take_no_lock() else 0):
+            with dry_runs.rolled_back():
+                result = work(writes := Writes(is_rehearsal=True))
             # If it is no race, then the last try says where in the files the fault is.
-            continue
-        return result
+            with suppress(Overtaken, ValidationError, Conflict, ObjectDoesNotExist, IntegrityError):
+                if writes.made:
+                    writes.repeat()
+                return result
     with transaction.atomic():
         return work(Writes())
+
+
+def _has_receivers(model: type[Model]) -> bool:
+    """Of its own rows, or of those that are written or deleted with them, such as a user's memberships of groups."""
+    referring = [key.related_model for key in model._meta.get_fields(include_hidden=True) if key.one_to_many]
+    return any(signal.has_listeners(sender) for sender in (model, *referring) for signal in SIGNALS)
 
 
 def _identities(result: object) -> list[object]:

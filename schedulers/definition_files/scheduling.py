@@ -159,7 +159,7 @@ class Schedulers(Section[Scheduler]):
     def _create(self, new: list[tuple[Entry, dict[str, Any]]], context: Context) -> None:
         items = [{name: value for name, value in wanted.items() if value != self.defaults[name]} for _, wanted in new]
         with _blamed([entry for entry, _ in new]):
-            made = context.writes.make(Creation(items, context.by, may_be_over=True).store)
+            made = context.writes.make(Creation(items, context.by, may_be_over=True).store, self.model)
         for (entry, _), row in zip(new, made, strict=True):
             entry.pk = row.pk
             context.names[self.key].add(row.pk, entry.label)
@@ -171,7 +171,7 @@ class Schedulers(Section[Scheduler]):
         for row in rows:
             self.note(row, None, context)
         if rows:
-            context.writes.make(Deletion([row.pk for row in rows], context.by).store)
+            context.writes.make(Deletion([row.pk for row in rows], context.by).store, self.model)
 
 
 @contextmanager

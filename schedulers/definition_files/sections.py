@@ -175,7 +175,7 @@ class Section(Generic[M]):
         if row and changed and not _differ(row, changed, wanted):
             context.outcome.unchanged += 1
             return
-        changed = context.writes.make(partial(self._save, row.pk if row else None, wanted, context.by))
+        changed = context.writes.make(partial(self._save, row.pk if row else None, wanted, context.by), self.model)
         entry.pk = changed.pk
         if row:
             context.edited.append(changed)
@@ -206,7 +206,7 @@ class Section(Generic[M]):
     def prune(self, rows: Sequence[M], context: Context) -> None:
         for row in rows:
             self.note(row, None, context)
-            context.writes.make(partial(self._delete, row.pk, context.by))
+            context.writes.make(partial(self._delete, row.pk, context.by), self.model)
 
     def _delete(self, pk: Key, by: Actor) -> None:
         definitions.delete(self.rows.get(pk=pk), by=by)

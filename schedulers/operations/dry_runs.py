@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.apps import apps
-from django.contrib.auth import get_user_model
 from django.db import connection, transaction
 from django.db.models import ForeignKey, Model
 
@@ -34,20 +32,14 @@ def take_no_lock() -> bool:
 def rolled_back() -> Iterator[None]:
     """One transaction. On SQLite it writes to copies of the tables, so that it holds up no other process."""
     if take_no_lock():
-        written = [model for model in apps.get_models(include_auto_created=True) if _may_be_written(model)]
-        only = {model._meta.db_table: "FALSE" for model in written if _is_history(model)}
+        only = {model._meta.db_table: "FALSE" for model in resources.own_models() if _is_history(model)}
         only[models.SchedulerExecution._meta.db_table] = FIRED
-        with shadows.shadowed({model._meta.db_table for model in written}, only=only):
+        with shadows.shadowed(only=only):
             yield
     else:
         with transaction.atomic():
             yield
             transaction.set_rollback(True)
-
-
-def _may_be_written(model: type[Model]) -> bool:
-    owner = model._meta.auto_created or model
-    return owner is get_user_model() or model._meta.app_label in (*resources.APPS, "auth", "django_celery_beat")
 
 
 def _is_history(model: type[Model]) -> bool:

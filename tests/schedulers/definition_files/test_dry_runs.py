@@ -6,8 +6,11 @@ from contextlib import closing
 import pytest
 from celery import shared_task
 from django.apps import apps
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 from django.core.management import CommandError
 from django.db import connection
+from django.db.models.signals import post_save
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 pytestmark = [
@@ -58,6 +61,14 @@ def test_apply_meets_the_errors_of_the_real_one(onbeat, write, while_locked):
     onbeat("apply", write("b.json", {"schedulers": [{"name": "user", "worker": "noop"}]}))
     with pytest.raises(CommandError, match="noop is still used by user"):
         while_locked("apply", write("a.json", {"workers": []}), "--prune")
+
+
+def test_what_a_host_projects_receiver_writes_takes_no_lock_either(write, while_locked, sim):
+    post_save.connect(receiver := lambda **_: Session.objects.create(pk="a", expire_date=sim.now), sender=User)
+    try:
+        assert "1 to create" in while_locked("apply", write("a.json", {"users": [{"name": "ana"}]}))
+    finally:
+        post_save.disconnect(receiver, sender=User)
 
 
 @shared_task(name="dry_runs.task")

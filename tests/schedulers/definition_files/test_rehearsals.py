@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import connection
-from django.db.models.signals import post_save
+from django.db.models.signals import m2m_changed, post_save, pre_delete
 from django.test.utils import CaptureQueriesContext
 
 from schedulers.definition_files.rehearsals import Writes
@@ -121,11 +121,34 @@ def test_a_refusal_that_only_the_real_one_meets_stores_nothing(apply, onbeat, wr
     assert Worker.objects.get().name == "noop"
 
 
-def test_a_host_projects_receiver_hears_of_a_user_once(apply):
-    heard = []
-    post_save.connect(receiver := lambda instance, **_: heard.append(instance.username), sender=User)
+@pytest.mark.parametrize(
+    ("signal", "sender", "times"),
+    [(post_save, User, 1), (m2m_changed, User.groups.through, 2), (pre_delete, Scheduler, 1)],
+)
+def test_a_host_projects_receiver_hears_of_a_change_once(apply, signal, sender, times):
+    apply({"name": "gone"})
+    heard, people = [], {"groups": [{"name": "ops"}], "users": [{"name": "ana", "groups": ["ops"]}]}
+    signal.connect(receiver := lambda instance, **_: heard.append(instance), sender=sender)
     try:
-        apply(users=[{"name": "ana"}])
+        apply(**people)
+        with CaptureQueriesContext(connection) as queries:
+            apply(**people)
     finally:
-        post_save.disconnect(receiver, sender=User)
-    assert heard == ["ana"]
+        signal.disconnect(receiver, sender=sender)
+    assert len(heard) == times
+    assert "BEGIN IMMEDIATE" not in [query["sql"] for query in queries]
+
+
+def test_only_the_tables_that_change_are_copied(apply):
+    apply({"name": "a"})
+    with CaptureQueriesContext(connection) as queries:
+        apply({"name": "a"}, groups=[{"name": "ops"}])
+    copied = {query["sql"].split('"')[1] for query in queries if query["sql"].startswith("CREATE TEMP")}
+    assert copied & {"auth_group", "auth_user", "Scheduler"} == {"auth_group"}
+
+
+def test_a_queue_that_only_runs_name_can_be_paused(apply, make):
+    runs.run(make(), {"queue": "mail"})
+    assert "+ paused_queues[mail]" in apply(paused_queues=[{"name": "mail"}])
+    with pytest.raises(CommandError, match="no queue 'typo'"):
+        apply(paused_queues=[{"name": "typo"}])
