@@ -1,6 +1,10 @@
 """Deleting schedulers. Their records for the audit log are made first, so that the transaction is short."""
 
 from collections.abc import Collection
+from copy import copy
+
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models.deletion import Collector
 
 from schedulers import db
 from schedulers.lifecycle import control, follow_ups
@@ -21,8 +25,8 @@ class Deletion:
         self.audited: dict[int, audit.Encoded] = {}
         self._prepare(ids)
 
-    def _prepare(self, ids: Collection[int]) -> None:
-        for pk, scheduler in premises.read(ids).items():
+    def _prepare(self, ids: Collection[int], *, locked: bool = False) -> None:
+        for pk, scheduler in premises.read(ids, locked=locked).items():
             self.schedulers[pk] = scheduler
             self.audited[pk] = audit.encoded(audit.Change(pk, before=values_of(scheduler)))
 
@@ -31,11 +35,14 @@ class Deletion:
         ids = db.numbers(self.schedulers)
         with storing():
             if changed := premises.lock(list(self.schedulers.values()))[0]:
-                self._prepare(changed)
+                self._prepare(changed, locked=True)
             waiting = SchedulerExecution.objects.filter(UNFINISHED, scheduler__in=ids).exclude(phase="running")
             control.cancel(waiting, control.DELETED, clock.now())
             audit.record_encoded(self.by, "delete", "scheduler", self.audited.values())
-            Scheduler.objects.filter(pk__in=ids).only("pk").delete()
+            # A host project's receivers are given whole rows. They are copies, since deleting clears their ids.
+            collector = Collector(DEFAULT_DB_ALIAS)
+            collector.collect([copy(scheduler) for scheduler in self.schedulers.values()])
+            collector.delete()
             followers = Scheduler.objects.filter(conditions__upstream__in=ids)
             for pk in followers.values_list("conditions__upstream", flat=True)[:1]:
                 validation.release(self.schedulers[pk])

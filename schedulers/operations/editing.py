@@ -43,6 +43,10 @@ class Draft:
         #: Plain SQL wrote its triggers, so they have been neither checked nor put in force.
         self.unchecked = False
 
+    def is_due(self, now: datetime) -> bool:
+        """By its old plan."""
+        return bool((cursor := self.old_plan["next_run_at"]) and cursor <= now)
+
     def finish(self) -> None:
         scheduler = self.scheduler
         change = audit.difference(scheduler.pk, self.before, values_of(scheduler))
@@ -65,8 +69,8 @@ class Edits:
         self.suspects: set[int] = set()
         self._prepare(list(edits))
 
-    def _prepare(self, ids: Collection[int]) -> None:
-        found = premises.read(ids)
+    def _prepare(self, ids: Collection[int], *, locked: bool = False) -> None:
+        found = premises.read(ids, locked=locked)
         drafts = [Draft(found[pk], self.batch[pk]) for pk in ids]
         unchecked = conditions.out_of_step([draft.scheduler for draft in drafts if draft.given != PAUSE])
         for draft in drafts:
@@ -112,25 +116,24 @@ class Edits:
         """All or nothing. It may be called again after a rollback."""
         with storing():
             changed, moved = premises.lock([draft.scheduler for draft in self.drafts.values()])
+            if changed:
+                self._prepare([pk for pk in self.batch if pk in changed], locked=True)
             linked = (draft.scheduler for draft in self.drafts.values() if draft.given.keys() & premises.LINKS)
             if not self.premises.hold() or premises.close_a_cycle(linked):
-                changed = set(self.batch)
-            if changed:
-                self._prepare([pk for pk in self.batch if pk in changed])
+                self._prepare(list(self.batch), locked=True)
             drafts, now = list(self.drafts.values()), clock.now()
-            self._catch_up(moved - changed, now)
+            self._catch_up(moved, now)
             self._write(drafts, now)
             self._follow(drafts, now)
         return [draft.scheduler for draft in drafts]
 
     def _catch_up(self, moved: set[int], now: datetime) -> None:
-        """Plan again those that beat has fired meanwhile. The rows that are left to adoption are planned only now."""
-        for cursor in (
-            Scheduler.objects.filter(pk__in=db.numbers(moved)).values("id", *premises.CURSOR) if moved else ()
-        ):
+        """Plan again those whose slot has come meanwhile, fired or not. Those left to adoption are planned only now."""
+        for cursor in premises.cursors(moved):
             self.drafts[cursor["id"]].old_plan |= cursor
+        outdated = moved | {pk for pk, draft in self.drafts.items() if draft.is_due(now)}
         adopted = [draft for draft in self.drafts.values() if draft.owed is None]
-        replanned = [draft for pk, draft in self.drafts.items() if pk in moved and draft.owed is not None]
+        replanned = [draft for pk, draft in self.drafts.items() if pk in outdated and draft.owed is not None]
         for draft in (*adopted, *replanned):
             vars(draft.scheduler).update(draft.old_plan)
         if adopted:

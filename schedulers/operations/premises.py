@@ -15,6 +15,7 @@ from schedulers.errors import NotFound
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import validation
 from schedulers.triggers import graph, types
+from schedulers.triggers.validation import named_ids
 
 #: The columns that beat moves as it fires.
 CURSOR = ("next_run_at", "closed_at", "planned_after", "run_count")
@@ -31,7 +32,7 @@ class Premises:
             ids[model] = {given.get(field) for given in batch} | {getattr(scheduler, field) for scheduler in stored}
         conditions = [condition for given in batch for condition in given.get("triggers") or ()]
         for field, model in types.REFERENCES.items():
-            ids[model] = _ids(str(condition.get(field)) for condition in conditions)
+            ids[model] = named_ids(conditions, field)
         if ids[Scheduler]:
             # A condition may follow a step of its upstream's worker.
             ids[Worker].update(_chosen(ids[Scheduler]).values_list("worker_id", flat=True))
@@ -55,9 +56,13 @@ def close_a_cycle(linked: Iterable[Scheduler]) -> bool:
     return any(cycles.through(scheduler) for scheduler in linked if scheduler.triggers)
 
 
-def read(ids: Collection[int]) -> dict[int, Any]:
-    """By id, schedulers with two more attributes: `row_version` for all but the cursor, and `cursor_version`."""
-    found = {scheduler.pk: scheduler for scheduler in _versioned(ids)}
+def read(ids: Collection[int], *, locked: bool = False) -> dict[int, Any]:
+    """By id, schedulers with two more attributes: `row_version` for all but the cursor, and `cursor_version`.
+
+    After `lock`, give `locked`: under MySQL's REPEATABLE READ, only a locking read sees past the caller's snapshot.
+    """
+    rows = _versioned(ids)
+    found = {scheduler.pk: scheduler for scheduler in (rows.select_for_update() if locked else rows)}
     if missing := [pk for pk in ids if pk not in found]:
         raise NotFound(f"There is no scheduler '{missing[0]}'.")
     return found
@@ -69,6 +74,11 @@ def lock(schedulers: Sequence[Any]) -> tuple[set[int], set[int]]:
     present = {pk: versions for pk, *versions in locked.values_list("pk", "row_version", "cursor_version")}
     changed = {s.pk for s in schedulers if s.pk not in present or present[s.pk][0] != s.row_version}
     return changed, {s.pk for s in schedulers if s.pk not in changed and present[s.pk][1] != s.cursor_version}
+
+
+def cursors(ids: Collection[int]) -> Iterable[dict[str, Any]]:
+    """The present `id` and `CURSOR` of locked schedulers."""
+    return _chosen(ids).select_for_update().values("id", *CURSOR) if ids else ()
 
 
 def _versioned(ids: Collection[int]) -> QuerySet[Any]:
@@ -91,8 +101,3 @@ def _select(model: type[Model], ids: set[int]) -> str:
     # What beat and polls keep decides nothing here. A worker's `defaults` decide where waiting runs go.
     fields = [field for field in model._meta.concrete_fields if field.editable or model is Worker]
     return f"SELECT id, {db.columns_version(fields, 't')} FROM {db.table(model)} t WHERE id IN ({db.listed(list(ids))})"
-
-
-def _ids(texts: Iterable[str]) -> set[int]:
-    """Conditions are not checked yet, so whatever is no id is passed over."""
-    return {int(text) for text in texts if text.isdecimal() and len(text) < 19}

@@ -21,7 +21,7 @@ class TriggerChecker:
 
     def __init__(self, batch: Sequence[dict[str, Any]]) -> None:
         entries = [entry for given in batch for entry in given.get("triggers") or ()]
-        self.found = {field: model.objects.in_bulk(_ids(entries, field)) for field, model in REFERENCES.items()}
+        self.found = {field: model.objects.in_bulk(named_ids(entries, field)) for field, model in REFERENCES.items()}
         self.cycles = graph.Cycles()
 
     def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
@@ -90,7 +90,7 @@ def _check_stage(scheduler: Scheduler) -> None:
                 )
 
 
-def _ids(entries: list[JsonObject], field: str) -> set[int]:
+def named_ids(entries: list[JsonObject], field: str) -> set[int]:
     """The entries are not parsed yet, so whatever will be refused is passed over."""
     found = set()
     for entry in entries:

@@ -4,7 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.db.models.signals import post_delete
 
+from schedulers import db
+from schedulers.beat import firing
 from schedulers.errors import Conflict, NotFound
 from schedulers.models import AuditEntry, Calendar, Reminder, Scheduler, SchedulerExecution, Worker
 from schedulers.models.audit import PYTHON
@@ -12,6 +16,7 @@ from schedulers.operations import calendars, declarations, definitions, runs, sc
 from schedulers.operations.creating import Creation
 from schedulers.operations.deleting import Deletion
 from schedulers.operations.editing import Edits
+from tests.support.races import together
 from workers.models import Channel
 
 
@@ -142,3 +147,42 @@ def test_a_deletion_records_the_last_name_and_spares_what_has_come_to_be_followe
     deletion.store()
     assert AuditEntry.objects.get(action="delete", subject_id=one.pk).before["name"] == "new"
     assert not Scheduler.objects.exists()
+
+
+def test_a_slot_that_comes_in_between_and_that_no_beat_fires_is_recorded_by_the_pause(sim, make):
+    edits = Edits({make(schedule="* * * * *").pk: {"status": False}}, PYTHON)
+    sim.jump(40)
+    edits.store()
+    assert list(SchedulerExecution.objects.values_list("skip_kind", "slot_count")) == [("changed", 1)]
+
+
+def test_a_cycle_through_one_of_the_list_that_is_edited_in_between_is_found(make):
+    edited, one = make(triggers=after(make())), make()
+    edits = Edits({edited.pk: {"app": "etl"}, one.pk: {"triggers": after(make(triggers=after(edited)))}}, PYTHON)
+    schedules.update(edited, {"triggers": after(one)})
+    with pytest.raises(ValidationError, match="cycle"):
+        edits.store()
+
+
+@pytest.mark.skipif(connection.vendor != "mysql", reason="PostgreSQL refuses to lock a row that is newer.")
+@pytest.mark.django_db(transaction=True)
+def test_a_hosts_old_snapshot_undoes_neither_a_resume_nor_a_firing(sim, make):
+    resumed, fired = make(schedule="0 9 * * *", status=False), make(schedule="* * * * *", max_runs=5)
+    db.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with transaction.atomic():
+        assert Scheduler.objects.count() == 2
+        sim.jump(40)
+        together([lambda: schedules.resume(resumed), lambda: firing.fire_batch(sim.now)])
+        schedules.update_many({resumed.pk: {"app": "etl"}, fired.pk: {"app": "etl"}})
+    assert (stored(resumed).next_run_at, stored(resumed).version) == (datetime(2030, 1, 7, 9, tzinfo=UTC), 3)
+    assert (stored(fired).next_run_at.minute, stored(fired).run_count) == (1, 1)
+
+
+def test_a_host_projects_receiver_can_read_a_deleted_scheduler(make):
+    heard = []
+    post_delete.connect(receiver := lambda instance, **_: heard.append(instance.name), sender=Scheduler)
+    try:
+        schedules.delete(make(name="old"))
+    finally:
+        post_delete.disconnect(receiver, sender=Scheduler)
+    assert heard == ["old"]
