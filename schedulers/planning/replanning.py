@@ -48,7 +48,8 @@ def follow_calendar(calendar: Calendar, now: datetime) -> None:
     if calendar.planned:
         before = Calendar(**calendar.planned["rules"])
         _each(calendar.schedulers.all(), partial(_replan, now=now, from_now=True, before=before))
-        recheck(calendar.schedulers.all(), now)
+        # One that is left with no slot may now be invalid.
+        recheck(calendar.schedulers.exclude(problem="", next_run_at__isnull=False), now, flagged_only=False)
     calendar.planned = current
     Calendar.objects.filter(pk=calendar.pk).update(planned=current)
 

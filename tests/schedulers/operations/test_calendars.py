@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 
 from schedulers.beat.replanner import Replanner
 from schedulers.models import Calendar
-from schedulers.operations import calendars, preview, schedules
+from schedulers.operations import calendars, definitions, preview, schedules
 from tests.support.slots import at, record
 
 DAY = 86_400
@@ -109,6 +109,14 @@ def test_a_day_closed_by_sql_does_not_run_even_before_beat_replans(sim, make, ca
     Calendar.objects.update(closed_dates=["2030-01-07"])
     sim.advance(DAY)
     assert record(scheduler, "%d") == ["07 closed"]
+
+
+def test_beat_flags_what_a_calendar_rules_out_if_whoever_saved_it_died_after_the_commit(sim, make, calendar):
+    scheduler = make(schedule="0 9 24 12 *", calendar_id=(office := calendar()).pk)
+    office.closed_dates = ["12-24"]
+    definitions.store(office)
+    Replanner().tick(sim.now)
+    assert "closed on every day" in schedules.get(scheduler).problem
 
 
 def test_a_calendar_broken_by_sql_flags_its_schedulers_until_it_is_mended(sim, make, calendar):
