@@ -62,7 +62,8 @@ class Importer:
         found: list[ImportResult] = []
         for batch in db.batches(things, BATCH):
             with db.operation():
-                # Another import may have been one of them.
+                # Time has passed since the last batch, and another import may have written meanwhile.
+                self.now = clock.now()
                 self._read_origins()
                 found += take(batch)
         return found

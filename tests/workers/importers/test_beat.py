@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from schedulers.beat.periodic import PeriodicScheduler
 from schedulers.models import Origin, PeriodicTaskState, Scheduler, SchedulerExecution, Worker
+from schedulers.models.audit import PYTHON
 from schedulers.operations import schedules
 from workers.importers import beat
 
@@ -264,3 +265,10 @@ def test_a_crontab_that_came_due_while_beat_was_stopped_runs_once(sim, days_ago,
         beat.run(dry_run=dry_run)
     sim.run()
     assert [run.result for run in SchedulerExecution.objects.all()] == [[["{{date}}"], {}]] * runs
+
+
+def test_a_task_that_comes_due_during_a_long_import_gets_its_run(sim, entries):
+    periodic(last_run_at=EIGHT - timedelta(days=1), total_run_count=1)
+    importer = beat.BeatImporter(PYTHON)
+    sim.jump(40)
+    assert "it gets one run now" in importer.take_all()[0].notes[0]
