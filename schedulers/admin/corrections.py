@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, QueryDict
 
-from schedulers import db, permissions
+from schedulers import permissions
 from schedulers.admin.fields import JSONArea
 from schedulers.admin.pages import actor
 from schedulers.operations import schedules
@@ -38,7 +38,11 @@ class ParamsForm(forms.Form):
     def applying(self, request: HttpRequest, scheduler_id: int | None) -> Iterator[None]:
         """Changes the scheduler if that was asked for, unless the run or the retry inside the block is refused."""
         permissions.check_run(request.user, self.edit)
-        with db.operation():
-            if self.cleaned_data["on_scheduler"]:
-                schedules.edit_params(scheduler_id or 0, self.edit, by=actor(request))
+        if not self.cleaned_data["on_scheduler"]:
             yield
+            return
+        # Checked first and stored last, since one transaction around thousands of retries would hold up all others.
+        scheduler, by = schedules.get(scheduler_id or 0), actor(request)
+        schedules.check_params_edit(scheduler, self.edit, by=by)
+        yield
+        schedules.edit_params(scheduler, self.edit, by=by)

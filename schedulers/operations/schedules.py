@@ -1,6 +1,6 @@
 """Creating, changing and deleting schedulers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -32,7 +32,7 @@ def get(reference: Reference, *, lock: bool = False) -> Scheduler:
     return _find(reference, Scheduler.objects.select_for_update() if lock else Scheduler.objects.all())
 
 
-def _id_of(reference: Reference) -> int:
+def id_of(reference: Reference) -> int:
     return _find(reference, Scheduler.objects.values_list("pk", flat=True))
 
 
@@ -72,12 +72,24 @@ def update(
     A one-time scheduler that has fired is switched on again by a new time, unless `status` is given too.
     """
     with parsing.only_item():
-        return Edits({_id_of(reference): values}, by, version=version).store()[0]
+        return Edits({id_of(reference): values}, by, version=version).store()[0]
 
 
 def update_many(edits: Mapping[int, Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
     """By id, all or nothing."""
     return Edits(edits, by).store()
+
+
+def update_all(ids: Iterable[int], values: Mapping[str, Any], *, by: Actor = PYTHON) -> list[Scheduler]:
+    """Give each the same values, all or nothing."""
+    with parsing.only_item():
+        return update_many(dict.fromkeys(ids, values), by=by)
+
+
+def check_params_edit(scheduler: Scheduler, edit: Edit, *, by: Actor = PYTHON) -> None:
+    """Raises what `edit_params` would, and stores nothing."""
+    with parsing.only_item():
+        Edits({scheduler.pk: {"params": edit.onto(scheduler.params or {})}}, by)
 
 
 def edit_params(reference: Reference, edit: Edit, *, by: Actor = PYTHON) -> Scheduler:
@@ -97,7 +109,7 @@ def resume(reference: Reference, *, by: Actor = PYTHON) -> Scheduler:
 
 def delete(reference: Reference, *, by: Actor = PYTHON) -> None:
     """Its waiting runs are cancelled, a running one may finish, and its history stays."""
-    delete_many([_id_of(reference)], by=by)
+    delete_many([id_of(reference)], by=by)
 
 
 def delete_many(ids: Collection[int], *, by: Actor = PYTHON) -> None:

@@ -19,6 +19,7 @@ from schedulers.lifecycle.records import ClaimRequest, Outcome, Wait
 from schedulers.models import ConcurrencyLimit, FollowUp, Process, Scheduler, SchedulerExecution, Step
 from schedulers.operations import queues, runs, schedules
 from schedulers.pipelines import suspending, waking
+from tests.support.admin import SCHEDULERS, Visitor, words
 from tests.support.servers import eventually
 from tests.support.triggers import after, event
 from workers import handler
@@ -170,6 +171,15 @@ def test_a_transaction_left_open_on_one_row_delays_no_other_scheduler(sim, make,
         assert other.executions.count() == 1
     admission.admit_waiting()
     assert SchedulerExecution.objects.get(pk=waiting.pk).phase == "ready"
+
+
+def test_a_bulk_action_that_waits_for_one_scheduler_holds_no_other(make, elsewhere):
+    free, held, admin = make(), make(), Visitor()
+    with transaction.atomic():
+        Scheduler.objects.filter(pk=held.pk).update(name="being edited")
+        sent = elsewhere(lambda: admin.send(SCHEDULERS, action="pause", _selected_action=[free.pk, held.pk]))
+        eventually(lambda: not schedules.get(free).status, 10)
+    assert "Paused 2 schedulers" in words(sent.result(20))
 
 
 def test_a_server_that_has_turned_read_only_is_waited_for(make):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from django import forms
@@ -21,13 +22,16 @@ from schedulers.models.audit import Actor
 from schedulers.operations import backfill, runs, schedules
 from schedulers.operations.editing import PAUSE
 from schedulers.operations.fields import SchedulerFields
-from schedulers.text import parsing, wording
+from schedulers.text import wording
 
 #: Running and backfilling are an operation for each, and all must fit in one request.
 MOST_AT_ONCE = 1000
 REFUSALS_SHOWN = 5
 REFUSALS = (Conflict, ObjectDoesNotExist, ValidationError)
 CHANGEABLE = {"queue": "Queue", "app": "App", "priority": "Priority", "timezone": "Time zone"}
+
+#: Does something to the chosen schedulers, and returns a line for each that was refused.
+BulkAction = Callable[[list[Scheduler], Actor], list[str]]
 
 
 class ChangeForm(forms.Form):
@@ -46,18 +50,18 @@ class BulkPages(ListPages):
     )
 
     def run_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, partial(_one_by_one, runs.run), "Started", together=False)
+        return self._each(request, rows, partial(_one_by_one, runs.run), "Started")
 
     def pause_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, partial(_update, PAUSE), "Paused")
+        return self._each(request, rows, _updating(PAUSE), "Paused")
 
     def resume_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
-        return self._each(request, rows, partial(_update, schedules.RESUME), "Resumed")
+        return self._each(request, rows, _updating(schedules.RESUME), "Resumed")
 
     def delete_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         if "post" in request.POST:
             # Newest first, since a scheduler cannot be deleted before those that it triggers.
-            return self._each(request, rows, schedules.delete_many, "Deleted", order="-pk")
+            return self._each(request, rows, partial(_together, schedules.delete_many), "Deleted", order="-pk")
         lead = "Their waiting runs are cancelled, and their history is kept. This cannot be undone."
         page = {"lead": lead, "button": "Delete", "button_class": "is-bad", **bulk.listing(request, rows)}
         return self.render(request, "confirm", "Delete?", trail=self.trail(), **page)
@@ -65,7 +69,7 @@ class BulkPages(ListPages):
     def change_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         def change(typed: dict[str, Any]) -> HttpResponse:
             value = typed["value"] or SchedulerFields.model_fields[typed["field"]].default
-            return self._each(request, rows, partial(_update, {typed["field"]: value}), "Changed")
+            return self._each(request, rows, _updating({typed["field"]: value}), "Changed")
 
         form = ChangeForm(request.POST if "post" in request.POST else None)
         page = {"template": "confirm", "button": "Change", "trail": self.trail(), **bulk.listing(request, rows)}
@@ -82,26 +86,15 @@ class BulkPages(ListPages):
                 if request.POST.get("previewed") == page["digest"]:
                     wanted = rows.filter(pk__in=[pk for pk, plan in plans.items() if plan.slots])
                     operation = partial(_one_by_one, partial(backfill.backfill, request=form.cleaned_data))
-                    return self._each(request, wanted, operation, "Backfilled", together=False)
+                    return self._each(request, wanted, operation, "Backfilled")
             for row in page["rows"]:
                 row.note = notes.get(row.pk, "")
         return self.render(request, "backfill_many", "Backfill", form=form, trail=self.trail(), **page)
 
-    def _each(
-        self,
-        request: HttpRequest,
-        rows: Rows,
-        operation: Callable[..., object],
-        verb: str,
-        order: str = "pk",
-        *,
-        together: bool = True,
-    ) -> HttpResponse:
-        """`operation` takes a list of ids. One that is refused does not hold up the others."""
-        chosen, operation = _limited(rows, order), partial(operation, by=actor(request))
-        refused = [
-            line for some in db.batches(chosen, MOST_AT_ONCE if together else 1) for line in _refusals(operation, some)
-        ]
+    def _each(self, request: HttpRequest, rows: Rows, action: BulkAction, verb: str, order: str = "pk") -> HttpResponse:
+        """One that is refused does not hold up the others."""
+        chosen = _limited(rows, order)
+        refused = action(chosen, actor(request))
         if refused:
             count = wording.counted(len(refused), "scheduler")
             self.message_user(request, f"Refused for {count}. {' '.join(refused[:REFUSALS_SHOWN])}", messages.ERROR)
@@ -110,25 +103,32 @@ class BulkPages(ListPages):
         return self.done(request, f"{verb} {wording.counted(len(chosen) - len(refused), 'scheduler')}.")
 
 
+def _one_by_one(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> list[str]:
+    return [line for one in chosen for line in _refusals(lambda ids: operation(*ids, by=by), [one])]
+
+
+def _together(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> list[str]:
+    """One that another transaction holds is done alone, so that no other is locked while it is waited for."""
+    with db.operation():
+        rows = Scheduler.objects.filter(pk__in=db.numbers(scheduler.pk for scheduler in chosen))
+        free = set(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    groups = groupby(chosen, lambda scheduler: None if scheduler.pk in free else scheduler.pk)
+    return [line for _, some in groups for line in _refusals(partial(operation, by=by), list(some))]
+
+
+def _updating(values: Mapping[str, Any]) -> BulkAction:
+    return partial(_together, partial(schedules.update_all, values=values))
+
+
 def _refusals(operation: Callable[[list[int]], object], chosen: list[Scheduler]) -> list[str]:
     """An operation is all or nothing, so a list that is refused is halved until those at fault are found."""
     try:
-        with parsing.only_item():
-            operation([scheduler.pk for scheduler in chosen])
+        operation([scheduler.pk for scheduler in chosen])
     except REFUSALS as error:
         if not (half := len(chosen) // 2):
             return [f"{chosen[0]}: {error_message(error)}"]
         return _refusals(operation, chosen[:half]) + _refusals(operation, chosen[half:])
     return []
-
-
-def _update(values: Mapping[str, Any], ids: list[int], by: Actor) -> None:
-    schedules.update_many(dict.fromkeys(ids, values), by=by)
-
-
-def _one_by_one(operation: Callable[..., object], ids: list[int], by: Actor) -> None:
-    for pk in ids:
-        operation(pk, by=by)
 
 
 def _limited(rows: Rows, order: str) -> list[Scheduler]:

@@ -1,7 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from schedulers import db
 from schedulers.management import base
 from schedulers.operations import records, schedules
 
@@ -15,9 +14,7 @@ class Command(base.DataCommand):
 
     def handle(self, *args: Any, until: str | None, **options: Any) -> None:
         values = {"paused_until": until} if until else {"status": False}
-        chosen = [schedules.get(reference) for reference in options["schedulers"]]
-        with db.short_transaction():
-            paused = [schedules.update(scheduler, values, by=base.ACTOR) for scheduler in chosen]
+        paused = schedules.update_all(map(schedules.id_of, options["schedulers"]), values, by=base.ACTOR)
         ends = [f" until {base.cell(s.paused_until)}" if until and s.status else "" for s in paused]
         lines = [f"{base.cell(scheduler)} is paused{end}." for scheduler, end in zip(paused, ends, strict=True)]
         self.show(records.schedulers(paused), "\n".join(lines))

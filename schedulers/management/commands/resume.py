@@ -1,7 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from schedulers import db
 from schedulers.management import base
 from schedulers.models import Scheduler
 from schedulers.operations import records, schedules
@@ -16,9 +15,7 @@ class Command(base.DataCommand):
         parser.add_argument("schedulers", nargs="+", metavar="scheduler", help="An id or a name.")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        chosen = [schedules.get(reference) for reference in options["schedulers"]]
-        with db.short_transaction():
-            resumed = [schedules.resume(scheduler, by=base.ACTOR) for scheduler in chosen]
+        resumed = schedules.update_all(map(schedules.id_of, options["schedulers"]), schedules.RESUME, by=base.ACTOR)
         self.show(records.schedulers(resumed), "\n".join(map(_outcome, resumed)))
 
 

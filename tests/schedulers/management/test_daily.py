@@ -5,6 +5,8 @@ from unittest import mock
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from schedulers.models import AuditEntry, Scheduler, SchedulerExecution, Service, ServiceLogChunk, Worker
 from schedulers.operations import runs, schedules, tokens
@@ -64,6 +66,14 @@ def test_pause_and_resume_take_names_and_ids_and_change_all_or_none(make):
     assert onbeat("resume", one.pk) == "one is enabled, and runs next at 2030-01-07T08:00:00Z.\n"
     assert data("pause", "one", "--until", "2030-01-09T00:00")[0]["next_run_at"] == "2030-01-09T08:00:00Z"
     assert AuditEntry.objects.filter(action="pause", interface="command").count() == 2
+
+
+@pytest.mark.parametrize("command", ["pause", "resume"])
+def test_many_schedulers_are_paused_or_resumed_in_one_write(make, command):
+    ids = [make(status=command == "pause").pk for _ in range(3)]
+    with CaptureQueriesContext(connection) as queries:
+        assert len(onbeat(command, *ids).splitlines()) == 3
+    assert sum("INSERT INTO" in query["sql"] for query in queries) == 1
 
 
 def test_run_waits_and_prints_the_result(make, tmp_path):

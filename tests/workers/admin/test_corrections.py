@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from schedulers import stats
-from schedulers.models import SchedulerExecution
+from schedulers import db, stats
+from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.operations import runs, schedules
 from tests.support.admin import EXECUTIONS, SCHEDULERS, words
 from tests.support.api import client_for
@@ -59,6 +59,17 @@ def test_a_retry_runs_what_the_box_holds_and_changes_the_scheduler_only_if_asked
     admin.save(second, params=json.dumps(fixed("2030-01-06")), on_scheduler="on")
     assert params_of(sales) == [{"day": "2030-01-05"}, fixed("2030-01-06")]
     assert schedules.get(sales).params == fixed("{{date}}")
+
+
+def test_a_retry_is_in_no_wider_transaction_and_none_is_made_if_the_scheduler_refuses(admin, failing, monkeypatch):
+    sales, retry, wrapped = failing("sales"), runs.retry_many, []
+    monkeypatch.setattr(runs, "retry_many", lambda *a, **k: wrapped.append(db.in_transaction()) or retry(*a, **k))
+    form = f"{EXECUTIONS}{sales.executions.first().pk}/correct/"
+    Scheduler.objects.update(schedule="junk")
+    assert "schedule" in words(admin.submit(form, params="{}", on_scheduler="on")) and not wrapped
+    Scheduler.objects.update(schedule=None)
+    admin.save(form, params="{}", on_scheduler="on")
+    assert wrapped == [False]
 
 
 def test_a_run_has_what_the_box_holds(admin, make):

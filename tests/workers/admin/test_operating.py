@@ -109,6 +109,18 @@ def test_bulk_actions_reach_the_chosen_or_all_that_match_and_report_refusals(mak
     assert SchedulerExecution.objects.get().scheduler == other
 
 
+def test_among_many_schedulers_only_those_at_fault_are_refused_and_each_other_is_changed_once(admin, make):
+    ids = [make(name=f"s{number}", status=False).pk for number in range(7)]
+    Scheduler.objects.filter(name__in=["s2", "s6"]).update(schedule="junk")
+    said = words(admin.send(SCHEDULERS, action="resume", _selected_action=ids))
+    assert re.search(r"Refused for 2 schedulers\. s2: schedule: .* s6: schedule: .* Resumed 5 schedulers\.", said)
+    assert AuditEntry.objects.filter(action="resume").count() == 5
+    make(name="follower", triggers=[after(schedules.get("s3"))])
+    schedules.update("s5", {"triggers": [after(schedules.get("s0"))]})
+    said = words(admin.confirm(admin.send(SCHEDULERS, action="delete", _selected_action=ids), post="yes"))
+    assert "s3: s3 still triggers follower. Deleted 6 schedulers." in said
+
+
 def test_many_schedulers_are_changed_backfilled_and_deleted_after_being_listed(admin, make):
     first, second, other = (make(schedule="0 8 * * *", app="etl") for _ in range(3))
     follower = make(triggers=[after(first)], app="etl")
