@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from copy import copy
 from functools import partial
 
+from django.db import IntegrityError
+
 from schedulers.db import bulk
 from schedulers.definition_files import entries, registry, rehearsals
 from schedulers.definition_files.entries import Entry
@@ -81,7 +83,14 @@ def _remember(section: str, stored: list[Entry], context: Context) -> None:
         rows.append({"kind": section, "object_id": entry.pk, **facts})
     _forget(outdated, context)
     if rows:
-        context.writes.make(partial(bulk.insert_rows, Origin, rows))
+        context.writes.make(partial(_insert_origins, rows))
+
+
+def _insert_origins(rows: Sequence[bulk.Row]) -> None:
+    try:
+        bulk.insert_rows(Origin, rows)
+    except IntegrityError:
+        raise Conflict("Nothing was applied: another apply has just changed the same definitions.") from None
 
 
 def _leftovers(section: Section, stored: list[Entry], context: Context, prune: bool) -> None:

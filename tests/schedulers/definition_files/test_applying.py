@@ -244,3 +244,12 @@ def test_an_edited_calendar_moves_its_schedulers(onbeat, write):
     for closed, day in ([], 7), (["01-07"], 8):
         onbeat("apply", write("a.json", document(daily, calendars=[{"name": "office", "closed_dates": closed}])))
         assert schedules.get("daily").next_run_at.day == day
+
+
+def test_the_later_of_two_applies_at_once_says_why_it_is_refused(onbeat, write, sim, monkeypatch):
+    onbeat("apply", write("a.json", document({"name": "a"})))
+    # As if the other had replaced the origins after this one read them.
+    monkeypatch.setattr("schedulers.definition_files.applying._forget", lambda ids, context: None)
+    with pytest.raises(CommandError, match="another apply has just changed"):
+        onbeat("apply", write("b.json", document({"name": "a", "queue": "other"})))
+    assert Scheduler.objects.get().queue == "default"
