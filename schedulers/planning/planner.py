@@ -171,7 +171,7 @@ def gap_record(scheduler: SchedulerRow, plan: Plan, gap: slots.Gap, *, changed: 
         cause = plan.calendar.closed_for(first.date())
         skip = Skip(SkipKind.CLOSED, f"{which} fell while the calendar {plan.calendar.name} was closed ({cause}).")
     elif changed:
-        skip = Skip(SkipKind.CHANGED, f"the scheduler was paused or edited before a beat had fired {which}.")
+        skip = Skip(SkipKind.CHANGED, f"the scheduler was paused, edited or deleted before a beat had fired {which}.")
     else:
         skip = Skip(SkipKind.MISSED, f"{which} passed before a beat could fire {'it' if gap.size == 1 else 'them'}.")
     key = slots.key(gap.cause, gap.first)

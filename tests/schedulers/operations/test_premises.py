@@ -156,6 +156,15 @@ def test_a_slot_that_comes_in_between_and_that_no_beat_fires_is_recorded_by_the_
     assert list(SchedulerExecution.objects.values_list("skip_kind", "slot_count")) == [("changed", 1)]
 
 
+def test_a_deletion_records_the_slots_that_no_beat_has_fired(sim, make):
+    deletion = Deletion([make(schedule="* * * * *").pk], PYTHON)
+    sim.advance(40)
+    sim.jump(120)
+    deletion.store()
+    found = SchedulerExecution.objects.order_by("pk").values_list("scheduled_for", "skip_kind", "slot_count")
+    assert [(at.minute, kind, count or 1) for at, kind, count in found] == [(0, None, 1), (1, "changed", 2)]
+
+
 def test_a_cycle_through_one_of_the_list_that_is_edited_in_between_is_found(make):
     edited, one = make(triggers=after(make())), make()
     edits = Edits({edited.pk: {"app": "etl"}, one.pk: {"triggers": after(make(triggers=after(edited)))}}, PYTHON)
