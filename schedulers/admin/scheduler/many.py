@@ -22,7 +22,8 @@ from schedulers.models.audit import Actor
 from schedulers.operations import backfill, runs, schedules
 from schedulers.operations.editing import PAUSE
 from schedulers.operations.fields import SchedulerFields
-from schedulers.text import wording
+from schedulers.text import parsing, wording
+from schedulers.timing import zones
 
 #: Running and backfilling are an operation for each, and all must fit in one request.
 MOST_AT_ONCE = 1000
@@ -30,8 +31,10 @@ REFUSALS_SHOWN = 5
 REFUSALS = (Conflict, ObjectDoesNotExist, ValidationError)
 CHANGEABLE = {"queue": "Queue", "app": "App", "priority": "Priority", "timezone": "Time zone"}
 
-#: Does something to the chosen schedulers, and returns a line for each that was refused.
-BulkAction = Callable[[list[Scheduler], Actor], list[str]]
+#: The schedulers that were refused, each with the cause.
+Refused = dict[Scheduler, str]
+#: Does something to the chosen schedulers.
+BulkAction = Callable[[list[Scheduler], Actor], Refused]
 
 
 class ChangeForm(forms.Form):
@@ -60,8 +63,8 @@ class BulkPages(ListPages):
 
     def delete_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         if "post" in request.POST:
-            # Newest first, since a scheduler cannot be deleted before those that it triggers.
-            return self._each(request, rows, partial(_together, schedules.delete_many), "Deleted", order="-pk")
+            # Newest first, since those are mostly the ones that others trigger.
+            return self._each(request, rows, _delete, "Deleted", order="-pk")
         lead = "Their waiting runs are cancelled, and their history is kept. This cannot be undone."
         page = {"lead": lead, "button": "Delete", "button_class": "is-bad", **bulk.listing(request, rows)}
         return self.render(request, "confirm", "Delete?", trail=self.trail(), **page)
@@ -69,7 +72,11 @@ class BulkPages(ListPages):
     def change_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
         def change(typed: dict[str, Any]) -> HttpResponse:
             value = typed["value"] or SchedulerFields.model_fields[typed["field"]].default
-            return self._each(request, rows, _updating({typed["field"]: value}), "Changed")
+            # A value that suits no scheduler is an error on the form, which keeps the selection.
+            given = parsing.parse(SchedulerFields, {typed["field"]: value}).given()
+            with parsing.timing_errors():
+                zones.zone(given["timezone"]) if given.get("timezone") else None
+            return self._each(request, rows, _updating(given), "Changed")
 
         form = ChangeForm(request.POST if "post" in request.POST else None)
         page = {"template": "confirm", "button": "Change", "trail": self.trail(), **bulk.listing(request, rows)}
@@ -93,42 +100,53 @@ class BulkPages(ListPages):
 
     def _each(self, request: HttpRequest, rows: Rows, action: BulkAction, verb: str, order: str = "pk") -> HttpResponse:
         """One that is refused does not hold up the others."""
-        chosen = _limited(rows, order)
+        if not (chosen := _limited(rows, order)):
+            self.message_user(request, "Nothing was changed, since it applies to none of those.", messages.WARNING)
+            return self.back(request)
         refused = action(chosen, actor(request))
         if refused:
             count = wording.counted(len(refused), "scheduler")
-            self.message_user(request, f"Refused for {count}. {' '.join(refused[:REFUSALS_SHOWN])}", messages.ERROR)
+            causes = " ".join(f"{one}: {cause}" for one, cause in list(refused.items())[:REFUSALS_SHOWN])
+            self.message_user(request, f"Refused for {count}. {causes}", messages.ERROR)
         if refused and len(refused) == len(chosen):
             return self.back(request)
         return self.done(request, f"{verb} {wording.counted(len(chosen) - len(refused), 'scheduler')}.")
 
 
-def _one_by_one(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> list[str]:
-    return [line for one in chosen for line in _refusals(lambda ids: operation(*ids, by=by), [one])]
+def _one_by_one(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> Refused:
+    return {s: why for one in chosen for s, why in _refusals(lambda ids: operation(*ids, by=by), [one]).items()}
 
 
-def _together(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> list[str]:
+def _together(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> Refused:
     """One that another transaction holds is done alone, so that no other is locked while it is waited for."""
     with db.operation():
         rows = Scheduler.objects.filter(pk__in=db.numbers(scheduler.pk for scheduler in chosen))
         free = set(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))
     groups = groupby(chosen, lambda scheduler: None if scheduler.pk in free else scheduler.pk)
-    return [line for _, some in groups for line in _refusals(partial(operation, by=by), list(some))]
+    return {s: why for _, some in groups for s, why in _refusals(partial(operation, by=by), list(some)).items()}
+
+
+def _delete(chosen: list[Scheduler], by: Actor) -> Refused:
+    """One cannot be deleted before those that it triggers, so the refused are tried again once others have gone."""
+    refused = _together(schedules.delete_many, chosen, by)
+    while 0 < len(refused) < len(chosen):
+        refused = _together(schedules.delete_many, chosen := list(refused), by)
+    return refused
 
 
 def _updating(values: Mapping[str, Any]) -> BulkAction:
     return partial(_together, partial(schedules.update_all, values=values))
 
 
-def _refusals(operation: Callable[[list[int]], object], chosen: list[Scheduler]) -> list[str]:
+def _refusals(operation: Callable[[list[int]], object], chosen: list[Scheduler]) -> Refused:
     """An operation is all or nothing, so a list that is refused is halved until those at fault are found."""
     try:
         operation([scheduler.pk for scheduler in chosen])
     except REFUSALS as error:
         if not (half := len(chosen) // 2):
-            return [f"{chosen[0]}: {error_message(error)}"]
-        return _refusals(operation, chosen[:half]) + _refusals(operation, chosen[half:])
-    return []
+            return {chosen[0]: error_message(error)}
+        return _refusals(operation, chosen[:half]) | _refusals(operation, chosen[half:])
+    return {}
 
 
 def _limited(rows: Rows, order: str) -> list[Scheduler]:

@@ -128,7 +128,10 @@ def test_many_schedulers_are_changed_backfilled_and_deleted_after_being_listed(a
     def ask(action):
         return admin.send(SCHEDULERS, action=action, _selected_action=[first.pk, second.pk, follower.pk])
 
-    assert "Refused for 3" in words(admin.confirm(ask("change"), field="timezone", value="Mars", post="yes"))
+    for field, value, cause in (("timezone", "Mars", "Mars"), ("priority", "high", "Must be a valid integer")):
+        page = words(admin.confirm(ask("change"), field=field, value=value, post="yes"))
+        assert "This changes 3 schedulers" in page and cause in page
+    assert "Nothing was changed" in words(ask("resume"))
     for field, value in {"queue": "gpu", "app": "", "priority": "5", "timezone": "Asia/Tokyo"}.items():
         admin.confirm(ask("change"), field=field, value=value, post="yes")
     assert Scheduler.objects.filter(queue="gpu", app="", priority=5, timezone="Asia/Tokyo").count() == 3
@@ -143,6 +146,15 @@ def test_many_schedulers_are_changed_backfilled_and_deleted_after_being_listed(a
     assert Scheduler.objects.count() == 4
     admin.confirm(asked, post="yes")
     assert list(Scheduler.objects.all()) == [other]
+
+
+def test_a_refusal_keeps_no_chain_from_being_deleted_whatever_its_order(admin, make):
+    follower, needed, upstream = make(), make(), make()
+    schedules.update(follower, {"triggers": [after(upstream)]})
+    stays = make(triggers=[after(needed)])
+    asked = admin.send(SCHEDULERS, action="delete", _selected_action=[follower.pk, needed.pk, upstream.pk])
+    assert "Refused for 1 scheduler" in words(admin.confirm(asked, post="yes"))
+    assert set(Scheduler.objects.all()) == {needed, stays}
 
 
 def test_going_back_from_a_bulk_action_keeps_the_lists_filters_and_order(admin, made):
