@@ -94,6 +94,15 @@
   // The admin's pickers report changes through jQuery alone.
   window.django?.jQuery?.(root).on("change", ".admin-autocomplete", preview);
 
+  // A picker focuses its search box from a timer, so a busy browser would lose the first keys. The box is on the page
+  // once the event has been handled, and the click that opened the picker must not take the focus back.
+  window.django?.jQuery?.(root).on("select2:open", () => {
+    queueMicrotask(() => document.querySelector(".select2-search--dropdown input")?.focus());
+  });
+  root.addEventListener("mousedown", (event) => {
+    if (event.target.closest(".select2-selection--single")) event.preventDefault();
+  });
+
   showWhatApplies();
   countSelection();
   preview();
