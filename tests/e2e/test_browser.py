@@ -4,9 +4,9 @@ import re
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.servers import need_program
+from tests.support.browser import chromium, follow, log_in, no_faults, pick, press
 
 MARKUP = "<img src=x onerror=console.error('markup')><b>bold</b>"
 SCHEDULERS = "/admin/schedulers/scheduler/"
@@ -28,38 +28,15 @@ def site(stack):
 
 @pytest.fixture
 def page(site):
-    """Logged in. The test fails if the page logs an error, or asks anything of another host."""
-    expect.set_options(timeout=60_000)
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need_program("chromium", "chromium-browser"))
-        page = browser.new_context(base_url=site.url, reduced_motion="reduce").new_page()
-        page.set_default_timeout(60_000)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("request", lambda sent: sent.url.startswith((site.url, "data:")) or faults.append(sent.url))
+    with chromium(site.url) as page, no_faults(page, site.url):
         page.goto("/")
-        log_in(site, page)
+        log_in(page, "admin", password(site))
         expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()
         yield page
-        browser.close()
-    assert not faults
 
 
-def log_in(site, page):
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(re.search(r"password: (\w+)", site.log)[1])
-    page.keyboard.press("Enter")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def pick(page, field, text):
-    page.locator(f"[name={field}] + .select2").click()
-    page.keyboard.type(text)
-    page.locator(".select2-results__option--highlighted", has_text=text).click()
+def password(site):
+    return re.search(r"password: (\w+)", site.log)[1]
 
 
 def test_an_operators_day(site, page, tmp_path):
@@ -95,7 +72,7 @@ def fill_in_a_querys_parameters(site, page, tmp_path):
 
 
 def define_a_worker_with_steps(site, page):
-    page.get_by_role("link", name="Add a worker").click()
+    follow(page, "Add a worker")
     page.locator("[name=name]").fill("pipeline")
     page.get_by_role("radio", name="Steps").check()
     for number, name in enumerate(["load", "mistake", "extract"]):
@@ -256,13 +233,13 @@ def keep_what_was_typed(site, page):
 
     page.context.clear_cookies(name="sessionid")
     press(page, "Save")
-    log_in(site, page)
+    log_in(page, "admin", password(site))
     still_there()
 
     other = page.context.new_page()
     page.context.clear_cookies(name="sessionid")
     other.goto("/admin/")
-    log_in(site, other)
+    log_in(other, "admin", password(site))
     expect(other.get_by_role("heading", name="Dashboard")).to_be_visible()
     other.close()
     press(page, "Save")
