@@ -57,8 +57,9 @@ def wake(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
         events[follow_up.subject_id] = (
             None if known is None or not follow_up.detail else known | set(follow_up.detail["event_ids"])
         )
-    runs = rows.by_id(rows.Waking, events, lock=True)
-    again = dict.fromkeys(rows.by_id(rows.Claimed, events.keys() - runs.keys()), follow_ups.SHORTLY)
+    concerned = _concerned(events)
+    runs = rows.by_id(rows.Waking, concerned, lock=True)
+    again = dict.fromkeys(concerned - runs.keys(), follow_ups.SHORTLY)
 
     waiting, settled = defaultdict(list), []
     for step in db.instances(Step, f"execution_id IN ({db.listed([0, *runs])}) AND state = 'waiting' ORDER BY number"):
@@ -75,6 +76,17 @@ def wake(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
         [run for pk, run in runs.items() if run["phase"] == "suspended" and (pk in woken or not waiting[pk])]
     )
     return {follow_up.pk: again[follow_up.subject_id] for follow_up in owed if follow_up.subject_id in again}
+
+
+def _concerned(ids: Collection[int]) -> set[int]:
+    """Those of these runs for which there may be something to do.
+
+    A running one has its waits checked when it next suspends, so only a map's children concern it. Locking it for
+    nothing would hold up its next step.
+    """
+    maps = f"SELECT 1 FROM {db.table(Step)} s WHERE s.execution_id = e.id AND s.state = 'waiting' AND s.kind = 'map'"
+    these = f"SELECT e.id FROM {db.table(SchedulerExecution)} e WHERE e.id IN ({db.listed(list(ids))})"
+    return {pk for (pk,) in db.query(f"{these} AND (e.state <> 'running' OR ({maps} LIMIT 1) IS NOT NULL)")}
 
 
 def end_call(claim: Claim, wait: Wait, step_id: int) -> children.Ended | None:

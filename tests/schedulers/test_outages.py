@@ -130,6 +130,16 @@ def test_a_short_wait_does_not_keep_a_thread_waiting_for_a_step_that_somebody_ho
     assert waking.end_call(claim, call, step_id).state == Step.objects.get().state == "succeeded"
 
 
+def test_a_childs_follow_up_does_not_lock_a_parent_that_is_in_a_short_wait(sim, make, elsewhere):
+    runs.run(make().pk)
+    parent, call = sim.claim(), Wait(1, "load", "call", {"target": make().pk}, payloads=("{}",))
+    step_id = suspending.begin_call(parent, call)
+    finishing.finish([Outcome(sim.claim(), 1e9, 1e9)], sim.now)
+    with transaction.atomic():
+        assert follow_ups.do_batch(sim.now) == 1
+        assert elsewhere(lambda: waking.end_call(parent, call, step_id)).result(20).state == "succeeded"
+
+
 def test_an_operation_whose_process_froze_does_not_stop_its_scheduler_for_good(sim, make, elsewhere, monkeypatch):
     monkeypatch.setattr(db.transactions, "OPERATION_SECONDS", 1)
     scheduler = make(schedule="0 8 * * *")
