@@ -6,7 +6,6 @@ from django.db.models import Model
 
 from schedulers.definition_files.names import Names
 from schedulers.definition_files.people import Additions, Named
-from schedulers.definition_files.rehearsals import CannotRehearse
 from schedulers.definition_files.sections import Context
 from schedulers.errors import NotFound, invalid
 from schedulers.models import Scheduler
@@ -21,7 +20,4 @@ class PausedQueues(Additions):
         try:
             return self.rows.get(name=queues.pause(given.name, by=context.by).name)
         except NotFound as error:
-            if context.writes.is_rehearsal:
-                # A rehearsal sees no runs, and they may be all that names the queue.
-                raise CannotRehearse from None
             raise invalid("name", str(error)) from None

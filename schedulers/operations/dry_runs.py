@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import connection, transaction
-from django.db.models import ForeignKey, Model
+from django.db.models import ForeignKey, Min, Model
 
-from schedulers import models, resources
+from schedulers import db, models, resources
 from schedulers.db import shadows
+from schedulers.models.execution import DEAD_LETTER, UNFINISHED
 
-#: The tables that grow with use. A dry run does without their rows, and those that refer to them, except `FIRED`.
+#: The tables that grow with use. A dry run does without their rows, and those that refer to them, except a few runs.
 HISTORY = (
     models.SchedulerExecution,
     models.AuditEntry,
@@ -33,13 +34,21 @@ def rolled_back() -> Iterator[None]:
     """One transaction. On SQLite it writes to copies of the tables, so that it holds up no other process."""
     if take_no_lock():
         only = {model._meta.db_table: "FALSE" for model in resources.own_models() if _is_history(model)}
-        only[models.SchedulerExecution._meta.db_table] = FIRED
+        # No run has the id 0. It is there because an empty list would make SQLite read the whole table.
+        ids = db.listed([0, *_runs_naming_queues()])
+        only[models.SchedulerExecution._meta.db_table] = f"({FIRED}) OR id IN ({ids})"
         with shadows.shadowed(only=only):
             yield
     else:
         with transaction.atomic():
             yield
             transaction.set_rollback(True)
+
+
+def _runs_naming_queues() -> list[int]:
+    """The id of a run for each queue, since a queue exists for as long as such a run names it."""
+    by_queue = (models.SchedulerExecution.objects.filter(kept).values("queue") for kept in (UNFINISHED, DEAD_LETTER))
+    return [row["first"] for rows in by_queue for row in rows.annotate(first=Min("pk"))]
 
 
 def _is_history(model: type[Model]) -> bool:

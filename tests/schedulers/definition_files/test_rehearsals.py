@@ -147,8 +147,15 @@ def test_only_the_tables_that_change_are_copied(apply):
     assert copied & {"auth_group", "auth_user", "Scheduler"} == {"auth_group"}
 
 
-def test_a_queue_that_only_runs_name_can_be_paused(apply, make):
-    runs.run(make(), {"queue": "mail"})
+@pytest.mark.parametrize("is_dead_letter", [False, True])
+def test_a_queue_that_only_runs_name_can_be_paused(apply, make, onbeat, write, meanwhile, is_dead_letter):
+    run = runs.run(make(), {"queue": "mail"})
+    if is_dead_letter:
+        SchedulerExecution.objects.update(state="failed", phase=None, finished_at=run.due_at)
+    file = write("b.json", document(paused_queues=[{"name": "mail"}]))
+    assert "+ paused_queues[mail]" in onbeat("apply", file, "--dry-run")
+    # The fixture fails the test unless a rehearsal comes to its end.
+    meanwhile(lambda: None)
     assert "+ paused_queues[mail]" in apply(paused_queues=[{"name": "mail"}])
     with pytest.raises(CommandError, match="no queue 'typo'"):
         apply(paused_queues=[{"name": "typo"}])
