@@ -1,11 +1,13 @@
 """One set of tasks, run by a plain Celery worker and by the standalone service, leaves the same ledger."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 import redis
@@ -160,6 +162,25 @@ def test_the_embedded_broker_keeps_waiting_subtasks_across_a_restart_and_a_crash
             assert eventually(lambda: tried(client.lpush, "tasks", "message")) == waiting
         broker.send_signal(stop)
         assert broker.wait(60) == (0 if stop == signal.SIGTERM else -stop)
+
+
+def test_the_embedded_broker_outlasts_a_power_cut_even_if_its_socket_is_outside_the_home(stack, tmp_path):
+    site = stack(ONBEAT_HOME=str(home := tmp_path / ("long" * 30)))
+    socket = Path(site.python("from django.conf import settings; print(settings.EMBEDDED_BROKER)"))
+    for waiting in (1, 2):
+        broker = site.start("broker")
+        with redis.Redis(unix_socket_path=str(socket)) as client:
+            assert eventually(lambda: tried(client.lpush, "tasks", "message")) == waiting
+        broker.kill()
+        broker.wait(60)
+        # A restart empties /tmp, and a write that was under way leaves zeros on some file systems.
+        shutil.rmtree(socket.parent)
+        [written] = home.glob("appendonlydir/*.incr.aof")
+        written.write_bytes(written.read_bytes() + b"*3\r\n$5\r\nLP" + bytes(70_000))
+
+    written.write_bytes(b"Damage that nobody should guess about\r\n" + written.read_bytes())
+    refused = site.command("up", "--port", site.port, check=False).stderr
+    assert "Bad file format" in refused and str(written.parent) in refused
 
 
 def tried(call, *args):

@@ -96,7 +96,10 @@ class Roles:
             Child("Celery worker", [*ONBEAT, *worker], abort_signal=signal.SIGQUIT),
             Child("supervisor", [*ONBEAT, "supervisor"]),
         ]
-        self.brokers = [Child("broker", broker.command(settings.EMBEDDED_BROKER))] if settings.EMBEDDED_BROKER else []
+        self.brokers: list[Child] = []
+        if settings.EMBEDDED_BROKER:
+            self.brokers.append(Child("broker", broker.command(settings.EMBEDDED_BROKER, settings.ONBEAT_HOME)))
+            broker.repair(settings.ONBEAT_HOME)
         self.launcher = Launcher([*self.brokers, self.web, *self.working], environment(ONBEAT_BASE_URL=self.url))
 
     def start(self) -> bool:
@@ -106,8 +109,9 @@ class Roles:
         while not launcher.interrupts:
             for child in launcher.children:
                 if child.ending:
-                    # It shares this process's output, so it has just printed the cause.
-                    raise CommandError(f"The {child.name} could not start: it {child.ending}.")
+                    # The others share this process's output, so they have just printed the cause.
+                    cause = broker.why_it_ended(settings.ONBEAT_HOME) if child in self.brokers else ""
+                    raise CommandError(f"The {child.name} could not start: it {child.ending}.{cause}")
             if launcher.worker_ready and healthy(self.listener):
                 return True
             launcher.sleep(0.05)
