@@ -41,7 +41,9 @@ def unusable(model: type[models.Model], where: str) -> dict[int, list[models.Fie
     tests = {field: _usable(field, column, connection.vendor) for field, column in columns.items()}
     faults = {field: f"({columns[field]} IS NOT NULL AND NOT {test})" for field, test in tests.items() if test}
     chosen = f"FROM {db.table(model)} WHERE {where} AND ({' OR '.join(faults.values())})"
-    rows = db.query(f"SELECT id, {', '.join(faults.values())} {chosen}", [])
+    # SQLite stops at the first false part of a condition, but works out all of a value. REGEXP needs those before it.
+    flagged = ", ".join(f"CASE WHEN {fault} THEN 1 ELSE 0 END" for fault in faults.values())
+    rows = db.query(f"SELECT id, {flagged} {chosen}", [])
     return {pk: [field for field, is_bad in zip(faults, flags, strict=True) if is_bad] for pk, *flags in rows}
 
 

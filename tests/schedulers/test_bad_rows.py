@@ -21,7 +21,7 @@ from tests.support.triggers import after, event
 COLUMNS = [field.column for field in Scheduler._meta.concrete_fields if not field.primary_key and not field.generated]
 IS_MYSQL = connection.vendor == "mysql"
 VALUES = {
-    "sqlite": ["'5m'", "-1", "1e400", "x'e9'", "'2030-13-45'"],
+    "sqlite": ["'5m'", "-1", "1e400", "x'e9'", "CAST(x'e9' AS TEXT)", "'2030-13-45'"],
     "postgresql": ["'infinity'", "'-1'", "'NaN'", "'5m'", "'0001-01-01 BC'"],
     "mysql": ["'2030-00-00'", "-1", "'5m'", "1e300"],
 }
