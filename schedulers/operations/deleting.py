@@ -57,8 +57,8 @@ class Deletion:
 
 
 def _record_due_slots(schedulers: Iterable[Scheduler], now: datetime) -> None:
-    """A slot that no beat has fired yet is recorded as skipped, as it is by a pause."""
-    planner, due = Planner(), [copy(s) for s in schedulers if s.next_run_at and s.next_run_at <= now]
+    """A slot that no beat has fired yet is recorded as skipped, as it is by a pause. So is a closed day's."""
+    planner, due = Planner(), [copy(s) for s in schedulers if s.next_run_at and (s.next_run_at <= now or s.closed_at)]
     for scheduler in due:
         scheduler.status = False
     creation.create([run for scheduler in due for run in planner.owed(scheduler, now)], now)

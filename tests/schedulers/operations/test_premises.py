@@ -165,6 +165,15 @@ def test_a_deletion_records_the_slots_that_no_beat_has_fired(sim, make):
     assert [(at.minute, kind, count or 1) for at, kind, count in found] == [(0, None, 1), (1, "changed", 2)]
 
 
+@pytest.mark.parametrize("end", [schedules.pause, schedules.delete])
+def test_a_deletion_records_a_closed_days_slots_so_far_as_a_pause_does(sim, make, end):
+    calendar = Calendar.objects.create(name="office", closed_dates=[f"{sim.now:%Y-%m-%d}"])
+    scheduler = make(schedule="* * * * *", calendar_id=calendar.pk)
+    sim.advance(220)
+    end(scheduler.pk)
+    assert sum(SchedulerExecution.objects.filter(skip_kind="closed").values_list("slot_count", flat=True)) == 4
+
+
 def test_a_cycle_through_one_of_the_list_that_is_edited_in_between_is_found(make):
     edited, one = make(triggers=after(make())), make()
     edits = Edits({edited.pk: {"app": "etl"}, one.pk: {"triggers": after(make(triggers=after(edited)))}}, PYTHON)
