@@ -29,6 +29,13 @@ def test_a_jobs_transaction_state_and_leaks_end_with_it(stack, database):
     assert waits == [0, 1, 2, 3]
 
 
+def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
+    site = stack("sqlite", "redis", ONBEAT_MODULES=MODULES)
+    site.command("setup")
+    site.start("worker", "--concurrency", 1)
+    assert results(site, "messes") == [[]]
+
+
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):
     site = stack("postgres", "redis", ONBEAT_MODULES=MODULES, ONBEAT_GRACE="0.5")
     site.command("setup")

@@ -2,8 +2,15 @@
 
 import asyncio
 import decimal
+import io
 import json
+import logging.config
 import os
+import re
+import resource
+import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -75,6 +82,41 @@ def look(job):
 def state():
     first, second = result(look, change=True), result(look)
     return {"same process": first[0] == second[0], "unchanged": first[1] == second[1]}
+
+
+MESSES = {
+    "signals": lambda: [signal.signal(signal.SIGCHLD, signal.SIG_IGN), signal.signal(signal.SIGPIPE, signal.SIG_DFL)],
+    "mask": lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2]),
+    "own log": lambda: logging.basicConfig(filename=os.devnull, force=True),
+    "log settings": lambda: logging.config.dictConfig({"version": 1, "root": {"level": "ERROR"}}),
+    "job's log": lambda: logging.getLogger("onbeat_job").addHandler(logging.StreamHandler()),
+    "detached": lambda: setattr(sys, "stdout", io.TextIOWrapper(sys.stdout.detach(), "ascii")),
+    "silenced": lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 1),
+    "nice": lambda: os.nice(1),
+    "limit": lambda: resource.setrlimit(resource.RLIMIT_CPU, (1000, 1000)),
+}
+
+
+@handler(max_retries=0)
+def use_the_process(job):
+    job.log.info("<job>")
+    logging.getLogger(__name__).info("<module>")
+    print("<printed>")
+    code = subprocess.run("echo '<child>'; exit 3", shell=True).returncode
+    seen = [code, signal.getsignal(signal.SIGPIPE), [*signal.pthread_sigmask(signal.SIG_BLOCK, [])]]
+    seen += [os.nice(0), resource.getrlimit(resource.RLIMIT_CPU)]
+    MESSES.get(job.params["mess"], list)()
+    return seen
+
+
+def messes():
+    """Those that reach the next job."""
+
+    def seen(mess):
+        run = ended(client.trigger(use_the_process, {"mess": mess}))
+        return run.result, re.findall(r"<\w+>", log_of(run))
+
+    return [mess for mess in MESSES if seen(mess) != seen(None)]
 
 
 @handler

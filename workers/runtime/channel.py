@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 from schedulers.lifecycle.records import Progress, Wait
 from schedulers.lifecycle.steps import Try
@@ -154,6 +154,12 @@ class Console(io.RawIOBase):
         """A job that closes its standard output must not close the next job's."""
 
 
+class _Stream(io.TextIOWrapper):
+    def detach(self) -> Any:
+        """A job that wraps its standard output anew must leave the next job's usable."""
+        return self.buffer
+
+
 def capture_output(host: RunHost) -> None:
     """Whatever a job or its children print or log goes to the attempt's log.
 
@@ -169,7 +175,7 @@ def capture_output(host: RunHost) -> None:
     sys.stdout.flush()
     for descriptor in (1, 2):
         os.dup2(host.channel.writer.descriptor, descriptor)
-    sys.stdout = sys.stderr = io.TextIOWrapper(console, "utf-8", "backslashreplace", write_through=True)
+    sys.stdout = sys.stderr = _Stream(cast(Any, console), "utf-8", "backslashreplace", write_through=True)
 
 
 def _out_of_the_jobs_way(handler: logging.Handler) -> logging.Handler:

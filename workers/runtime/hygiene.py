@@ -23,17 +23,25 @@ from django.db.backends.signals import connection_created
 
 from schedulers import db
 from schedulers.conf import Setting
+from workers.jobs.errors import log as job_log
 
 GROWTH = Setting("ONBEAT_RUNNER_GROWTH_MB", 256)
 MOST_THREADS = 64
 MOST_DESCRIPTORS = 256
+# MySQL runs what is in a comment that starts with `/*!`.
+COMMENTS = r"(?:\s|(?:--|#).*|/\*!\d*|/\*(?s:.*?)\*/)*+"
 # Statements whose effect outlasts a transaction. onbeat's own SET statements on MySQL undo themselves.
 CHANGES_SESSION = re.compile(
-    r"\s*(SET\s(?!LOCAL|wait_timeout)|USE\s|PRAGMA|ATTACH|LISTEN|LOCK\s"
-    r"|PREPARE|CREATE\s+TEMP|BEGIN(?! IMMEDIATE)|START\s"
-    r"|SELECT\s+(pg_(try_)?advisory_lock|GET_LOCK|set_config)\b)",
+    rf"{COMMENTS}(SET\s(?!LOCAL|wait_timeout)|USE\s|PRAGMA|ATTACH|LISTEN|LOCK\s|PREPARE|DECLARE\s"
+    r"|CREATE\s+(LOCAL\s+|GLOBAL\s+|OR\s+REPLACE\s+)?TEMP|BEGIN(?! IMMEDIATE)|START\s)",
     re.IGNORECASE,
 )
+# These do so anywhere in a statement.
+SESSION_WORDS = ("advisory_lock", "get_lock", "set_config", "into temp ", "into temporary ")
+# With SIGCHLD ignored every child seems to succeed, and with SIGPIPE's default a broken connection kills the process.
+SIGNALS = (signal.SIGCHLD, signal.SIGPIPE)
+LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
+LOGGERS = (logging.root, job_log)
 
 
 class Settings(NamedTuple):
@@ -48,6 +56,8 @@ class Settings(NamedTuple):
     socket_timeout: float | None
     locale_name: str
     recursion_limit: int
+    #: The level and the handlers of each of `LOGGERS`.
+    loggers: list[tuple[int, list[logging.Handler]]]
 
     @classmethod
     def now(cls) -> "Settings":
@@ -66,6 +76,7 @@ class Settings(NamedTuple):
             socket_timeout=socket.getdefaulttimeout(),
             locale_name=locale.setlocale(locale.LC_ALL),
             recursion_limit=sys.getrecursionlimit(),
+            loggers=[(logger.level, logger.handlers[:]) for logger in LOGGERS],
         )
 
     def restore(self) -> None:
@@ -77,11 +88,18 @@ class Settings(NamedTuple):
         socket.setdefaulttimeout(self.socket_timeout)
         locale.setlocale(locale.LC_ALL, self.locale_name)
         sys.setrecursionlimit(self.recursion_limit)
+        for logger, (level, handlers) in zip(LOGGERS, self.loggers, strict=True):
+            logger.handlers = handlers[:]
+            logger.setLevel(level)
 
 
 class Hygiene:
     def __init__(self) -> None:
         self._settings = Settings.now()
+        self._output, self._limits = os.dup(1), _limits()
+        self._handlers = {number: handler for number in SIGNALS if (handler := signal.getsignal(number)) is not None}
+        self._blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        self._disabled = {logger for logger in _loggers() if logger.disabled}
         self._variables = dict(os.environ)
         self._raw_variables = dict(_raw_environment())
         self._context = copy_context()
@@ -101,10 +119,25 @@ class Hygiene:
         signal.alarm(0)
         if Settings.now() != self._settings:
             self._settings.restore()
+            # Configuring the root logger from a file or a dict, as Alembic does, disables the others.
+            for logger in _loggers():
+                logger.disabled = logger.disabled and logger in self._disabled
         if _raw_environment() != self._raw_variables:
             os.environ.clear()
             os.environ.update(self._variables)
             time.tzset()
+
+    def reset_process(self) -> bool:
+        """Returns False if a job has set limits, which cannot be lifted, so that the process should take no more jobs.
+
+        It takes as long as a quick job does, so it is not called between the runs of one target in a batch.
+        """
+        for descriptor in (1, 2):
+            os.dup2(self._output, descriptor)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
+        return _limits() == self._limits
 
     def accept_size(self) -> None:
         """Measure growth from the present size.
@@ -140,6 +173,15 @@ def end_sessions(opened: list[BaseDatabaseWrapper] | None = None) -> bool:
     return left_open
 
 
+def changes_session(sql: object) -> bool:
+    """If in doubt it does, which only costs the next job a new connection."""
+    if not isinstance(sql, str):
+        return True
+    if any(map(sql.lower().__contains__, SESSION_WORDS)):
+        return True
+    return bool(CHANGES_SESSION.match(sql)) or any(map(CHANGES_SESSION.match, sql.split(";")[1:]))
+
+
 def _watch_session(connection: Any, **_: object) -> None:
     connection.session_changed = False
     if _note_changes not in connection.execute_wrappers:
@@ -148,9 +190,17 @@ def _watch_session(connection: Any, **_: object) -> None:
 
 
 def _note_changes(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
-    if isinstance(sql, str) and CHANGES_SESSION.match(sql):
+    if changes_session(sql):
         context["connection"].session_changed = True
     return execute(sql, params, many, context)
+
+
+def _limits() -> tuple[object, ...]:
+    return os.getpriority(os.PRIO_PROCESS, 0), *map(resource.getrlimit, LIMITS)
+
+
+def _loggers() -> list[logging.Logger]:
+    return [one for one in list(logging.root.manager.loggerDict.values()) if isinstance(one, logging.Logger)]
 
 
 def _raw_environment() -> dict[bytes, bytes]:

@@ -80,14 +80,18 @@ class Runner:
         """Returns whether this process should take no more jobs."""
         self.targets |= assignment.targets
         clock.current.offset = assignment.clock_offset
+        last: TargetKey | None = None
         for index, claim in enumerate(assignment.claims):
+            key = claim.kind, claim.target_id
+            if index and key != last and not self.hygiene.reset_process():
+                return True
+            last = key
             # The last job's ending is in the pipe before the time is read. So a consumer that reads the pipe after the
             # cutoff knows that at most one more job can have started.
             if index and time.monotonic() >= assignment.cutoff:
                 break
             if claim.rated:
                 self.channel.tell(frames.Started(None, clock.timestamp()))
-            key = claim.kind, claim.target_id
             job: Job[object] = Job(claim, self.cancelled, self.host)
             outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
             if os.getpid() != self.pid:
@@ -102,7 +106,7 @@ class Runner:
                 self.hygiene.accept_size()
             if self.hygiene.is_worn_out():
                 return True
-        return False
+        return not self.hygiene.reset_process()
 
     def _handle_signals(self) -> None:
         for number, handler in self.handlers.items():
