@@ -69,6 +69,7 @@ def _check_params(scheduler: Scheduler, verdicts: dict[Hashable, str]) -> str:
     key = target, repr(scheduler.params), repr(scheduler.steps), timing, scheduler.created_by_id
     if key not in verdicts:
         try:
+            validity.check_target(scheduler)
             params.check(scheduler, complete=validity.needs_all_params(scheduler, has_payload=bool(scheduler.params)))
             verdicts[key] = ""
         except (TimingError, ValidationError, ObjectDoesNotExist) as error:

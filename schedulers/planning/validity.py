@@ -3,9 +3,22 @@
 from datetime import datetime
 from functools import lru_cache
 
-from schedulers.models import Scheduler
+from django.core.exceptions import ObjectDoesNotExist
+
+from schedulers.errors import invalid
+from schedulers.models import TARGETS, Scheduler
 from schedulers.timing.errors import TimingError
 from schedulers.timing.plans import Plan
+
+
+def check_target(scheduler: Scheduler) -> None:
+    """SQLite's own shell checks no foreign key, so it can delete a target that is in use."""
+    for name in TARGETS:
+        try:
+            getattr(scheduler, name)
+        except ObjectDoesNotExist:
+            cause = f"There is no {name} {getattr(scheduler, f'{name}_id')}. Choose another, or delete this scheduler."
+            raise invalid(f"{name}_id", cause) from None
 
 
 def needs_all_params(scheduler: Scheduler, *, has_payload: bool) -> bool:

@@ -93,6 +93,17 @@ def test_the_row_is_flagged_shown_and_corrected(sim, make, column, value, good):
     assert scheduler.executions.latest("pk").state == "succeeded"
 
 
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite's shell ignores foreign keys")
+def test_a_missing_target_is_named_by_its_column(sim, make):
+    scheduler, api = make(schedule="0 0 1 1 *"), client_for()
+    assert store(scheduler, "worker_id", 404)
+    sim.advance(5)
+    url = f"/schedulers/{scheduler.pk}"
+    assert api.get(url).json()["problem"].startswith("worker_id: There is no worker 404.")
+    assert api.patch(url, {"app": "etl"}).status_code == 400
+    assert api.patch(url, {"worker_id": scheduler.worker_id}).json()["state"] == "active"
+
+
 def states(scheduler):
     return list(scheduler.executions.order_by("pk").values_list("state", flat=True))
 
