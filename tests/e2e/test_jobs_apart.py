@@ -36,6 +36,15 @@ def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
     assert results(site, "messes") == [[]]
 
 
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction_open(stack, database):
+    site = stack(database, "redis", ONBEAT_MODULES=MODULES)
+    site.command("setup")
+    site.start("worker", "--concurrency", 1)
+    [[waited, reason, next_result]] = results(site, "own_threads")
+    assert (waited, next_result) == (1, 2) and "left a database transaction open" in reason
+
+
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):
     site = stack("postgres", "redis", ONBEAT_MODULES=MODULES, ONBEAT_GRACE="0.5")
     site.command("setup")

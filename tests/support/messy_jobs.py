@@ -13,7 +13,9 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 
 from django.db import connection
@@ -162,6 +164,32 @@ def waiting_parent(job):
 
 def waits():
     return [client.wait(run, 100) for run in client.trigger_many(waiting_parent, [{"n": n} for n in range(4)])]
+
+
+@handler(max_retries=0)
+def in_its_own_thread(job):
+    def begin():
+        connection.cursor().execute("BEGIN")
+        connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('never committed')")
+
+    def wait():
+        return client.wait(client.trigger("echo", {"n": 1}), 20)["n"]
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(wait if job.params["waits"] else begin).result()
+
+
+@handler(max_retries=0)
+def leave_a_waiting_thread(job):
+    later = client.schedule_job("echo", timedelta(days=1), {})
+    threading.Thread(target=client.wait, args=[later], daemon=True).start()
+    time.sleep(0.5)
+
+
+def own_threads():
+    runs = [ended(client.trigger(in_its_own_thread, {"waits": waits})) for waits in (True, False)]
+    result(leave_a_waiting_thread)
+    return [runs[0].result, runs[1].failed_reason, result("echo", n=2)["n"]]
 
 
 @handler(per_process=50, max_retries=0)

@@ -157,14 +157,14 @@ class Hygiene:
         return probe != self._descriptors or grown or threading.active_count() > self._threads + MOST_THREADS
 
 
-def end_sessions(opened: list[BaseDatabaseWrapper] | None = None) -> bool:
+def end_sessions(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = False) -> bool:
     """Replace each of this thread's connections that a job has changed. Returns whether one had a transaction open."""
     left_open = False
     for connection in connections.all(initialized_only=True) if opened is None else opened:
         if connection.connection is None and not connection.in_atomic_block:
             continue
         is_open = db.in_transaction(connection)
-        if is_open or not connection.autocommit or getattr(connection, "session_changed", False):
+        if close_all or is_open or not connection.autocommit or getattr(connection, "session_changed", False):
             left_open |= is_open
             # Inside `atomic`, closing would leave the connection unusable until that block ended, which it never will.
             connection.in_atomic_block, connection.atomic_blocks = False, []

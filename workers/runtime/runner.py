@@ -10,6 +10,7 @@ import psutil
 from celery import signals as celery_signals
 from django.db import connections
 
+from schedulers.lifecycle import waiting
 from schedulers.lifecycle.records import Outcome
 from schedulers.models import Target
 from schedulers.process import clock
@@ -19,6 +20,7 @@ from workers.jobs.job import Job
 from workers.runtime import attempt, frames, hygiene, messages, observers, pipe
 from workers.runtime.channel import Channel, RunHost, capture_output
 from workers.runtime.messages import Assignment, TargetKey
+from workers.runtime.own_threads import ThreadConnections, ThreadWaiter
 from workers.runtime.shared_runner import SharedRunner
 
 # SIGTERM alone cannot mean this: a service manager, or a script's `kill 0`, sends that to every process. A job that
@@ -58,6 +60,8 @@ class Runner:
         faulthandler.enable()
         self.hygiene = hygiene.Hygiene()
         self.connections = list(connections.all())
+        self.thread_connections = ThreadConnections()
+        self.thread_waiter = waiting.default_waiter = ThreadWaiter()
 
     def serve(self) -> None:
         self.channel.note(messages.HELLO, self.pid)
@@ -65,6 +69,8 @@ class Runner:
             if not isinstance(assignment := self.channel.receive(), Assignment):
                 continue
             if assignment.sharing:
+                # There, nothing says which run a thread belongs to.
+                self.thread_connections.ignore_new()
                 return SharedRunner(self.channel, self.hygiene, assignment.sharing).serve(assignment)
             worn_out = self._run_all(assignment)
             if os.getpid() != self.pid:
@@ -93,10 +99,12 @@ class Runner:
             if claim.rated:
                 self.channel.tell(frames.Started(None, clock.timestamp()))
             job: Job[object] = Job(claim, self.cancelled, self.host)
+            self.thread_waiter.job = job
             outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
             if os.getpid() != self.pid:
                 break  # A process that the job forked has run past the job's end.
-            if hygiene.end_sessions(self.connections):
+            still_waits = self.thread_waiter.end_job()
+            if hygiene.end_sessions(self.connections) | self.thread_connections.close_abandoned():
                 outcome = attempt.left_transaction_open(outcome, job)
             self.hygiene.tidy()
             self.host.begin_step("")
@@ -104,7 +112,7 @@ class Runner:
             if key not in self.ran:
                 self.ran.add(key)
                 self.hygiene.accept_size()
-            if self.hygiene.is_worn_out():
+            if still_waits or self.hygiene.is_worn_out():
                 return True
         return not self.hygiene.reset_process()
 
