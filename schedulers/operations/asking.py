@@ -20,7 +20,7 @@ from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.audit import PYTHON, Actor
 from schedulers.operations import audit, param_rights, recent
 from schedulers.operations.fields import RunFields
-from schedulers.planning import params, targets
+from schedulers.planning import params, targets, validity
 from schedulers.process import clock
 from schedulers.text import parsing
 from schedulers.timing import zones
@@ -59,6 +59,7 @@ def ask(
 ) -> list[SchedulerExecution]:
     """One execution for each request, all or nothing. A request has the fields of `RunFields`."""
     parsing.check_length(requests)
+    validity.check_target(scheduler)
     options, now = runnable(scheduler), clock.now()
     merger = cache(lambda alone: Params(scheduler, {} if alone else scheduler.params, literal=literal))
     runs = []

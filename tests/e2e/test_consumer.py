@@ -56,7 +56,7 @@ def test_a_runner_that_dies_before_its_job_costs_it_no_attempt(consumer, noop, m
     def stillborn():
         monkeypatch.undo()
         runner = fork()
-        # It kills the process on its greeting, which is then forgotten.
+        # The process may greet before the kill reaches it, so that is forgotten.
         runner.kill()
         while runner.exit is None:
             runner.wait(0.1)

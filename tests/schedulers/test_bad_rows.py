@@ -101,6 +101,7 @@ def test_a_missing_target_is_named_by_its_column(sim, make):
     url = f"/schedulers/{scheduler.pk}"
     assert api.get(url).json()["problem"].startswith("worker_id: There is no worker 404.")
     assert api.patch(url, {"app": "etl"}).status_code == 400
+    assert "There is no worker 404." in api.post(f"{url}/run").content.decode()
     assert api.patch(url, {"worker_id": scheduler.worker_id}).json()["state"] == "active"
 
 

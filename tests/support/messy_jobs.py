@@ -6,6 +6,7 @@ import io
 import json
 import logging.config
 import os
+import random
 import re
 import resource
 import signal
@@ -94,6 +95,7 @@ MESSES = {
     "job's log": lambda: logging.getLogger("onbeat_job").addHandler(logging.StreamHandler()),
     "detached": lambda: setattr(sys, "stdout", io.TextIOWrapper(sys.stdout.detach(), "ascii")),
     "silenced": lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 1),
+    "seed": lambda: random.seed(0),
     "nice": lambda: os.nice(1),
     "limit": lambda: resource.setrlimit(resource.RLIMIT_CPU, (1000, 1000)),
 }
@@ -106,7 +108,7 @@ def use_the_process(job):
     print("<printed>")
     code = subprocess.run("echo '<child>'; exit 3", shell=True).returncode
     seen = [code, signal.getsignal(signal.SIGPIPE), [*signal.pthread_sigmask(signal.SIG_BLOCK, [])]]
-    seen += [os.nice(0), resource.getrlimit(resource.RLIMIT_CPU)]
+    seen += [os.nice(0), resource.getrlimit(resource.RLIMIT_CPU), random.random() == random.Random(0).random()]
     MESSES.get(job.params["mess"], list)()
     return seen
 

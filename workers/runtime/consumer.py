@@ -193,7 +193,7 @@ class QueueConsumer:
             # Other schedules keep going, with one run for each free slot and no batches.
             shared = {}
         may_claim = self.is_ready and not self.closing and self.lease.valid and self.errands.allows_claims
-        has_room = may_claim and bool(free or shared)
+        has_room = may_claim and not self.slots.starts.is_paused and bool(free or shared)
         if has_room != self.has_room.is_set():
             self.has_room.set() if has_room else self.has_room.clear()
         if not (has_room and self._awake and self.lease.id):

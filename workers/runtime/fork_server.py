@@ -109,7 +109,15 @@ class ForkServer:
         for inherited in (descriptor, pipe):
             os.set_inheritable(inherited, False)
         control = socket.socket(fileno=descriptor)
-        if pid := os.fork():
+        try:
+            pid = os.fork()
+        except OSError:
+            # The host is short of memory or of process ids. The jobs that are running must not end for that.
+            traceback.print_exc()
+            control.close()
+            os.close(pipe)
+            return
+        if pid:
             os.close(pipe)
             self.runners[pid] = Child(control)
             return

@@ -5,6 +5,7 @@ import fcntl
 import locale
 import logging
 import os
+import random
 import re
 import resource
 import signal
@@ -137,6 +138,7 @@ class Hygiene:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
+        random.seed(int.from_bytes(os.urandom(16)))
         return _limits() == self._limits
 
     def accept_size(self) -> None:

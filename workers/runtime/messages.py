@@ -58,10 +58,11 @@ def pack(message: Assignment | Stop | Reply) -> bytes:
 #: What a runner, or the fork server on its behalf, tells the Celery worker: one of the kinds below, and a number.
 NOTE = struct.Struct("!Bi")
 (
-    HELLO,  # With its process id.
+    FORKED,  # With its process id.
+    HELLO,  # It is ready for jobs.
     LOOK,  # The pipe holds a frame that cannot wait.
     DONE,  # With the flags below.
     EXITED,  # With its exit status, once all that it started has ended too.
     LAPSED,  # The fork server killed it because its lease ran out.
-) = range(5)
+) = range(6)
 HAS_CHILDREN, WORN_OUT = 1, 2

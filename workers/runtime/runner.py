@@ -31,9 +31,11 @@ CANCEL = signal.SIGUSR2
 def serve(control: socket.socket, descriptor: int, mark: bytes) -> None:
     os.setsid()
     processes.adopt_orphans()
-    runner = Runner(Channel(control, pipe.Writer(descriptor, mark)))
+    channel = Channel(control, pipe.Writer(descriptor, mark))
     try:
-        runner.serve()
+        # This comes before any of the project's code, so that a runner which hangs as it starts can be killed.
+        channel.note(messages.FORKED, os.getpid())
+        Runner(channel).serve()
     except (EOFError, ConnectionError):
         connections.close_all()
 
@@ -64,7 +66,7 @@ class Runner:
         self.thread_waiter = waiting.default_waiter = ThreadWaiter()
 
     def serve(self) -> None:
-        self.channel.note(messages.HELLO, self.pid)
+        self.channel.note(messages.HELLO)
         while True:
             if not isinstance(assignment := self.channel.receive(), Assignment):
                 continue

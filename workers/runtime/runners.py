@@ -40,8 +40,8 @@ class Runner:
         self.reader = Reader(mark)
         control.setblocking(False)
         os.set_blocking(pipe, False)
-        #: Known once it has said hello. Until then no job can have started in it.
         self.process: psutil.Process | None = None
+        #: When it said hello. Until then no job can have started in it.
         self.greeted_at: float | None = None
         self.targets: dict[TargetKey, Target] = {}
         self.busy = False
@@ -53,8 +53,9 @@ class Runner:
         self.idle_since = time.monotonic()
         #: What its socket has not taken yet.
         self.unsent = bytearray()
+        #: It has been killed from here, or will be once its process is known.
+        self.doomed = False
         self._notes = b""
-        self._doomed = False
 
     def send(self, message: Assignment | Stop | Reply) -> None:
         self.busy |= isinstance(message, Assignment)
@@ -91,9 +92,10 @@ class Runner:
                 )
             elif kind == messages.HELLO:
                 self.greeted_at = time.monotonic()
+            elif kind == messages.FORKED:
                 with suppress(psutil.Error):
                     self.process = psutil.Process(number)
-                if self._doomed:
+                if self.doomed:
                     self.kill()
             elif kind != messages.LOOK:
                 self.busy, self.exit, self.lapsed = False, processes.describe_exit(number), kind == messages.LAPSED
@@ -122,14 +124,14 @@ class Runner:
             yield from self.reader.feed(os.read(self.pipe, PIPE_BYTES))
 
     def ask_to_stop(self) -> None:
-        if self.process is None:
+        if self.process is None or self.greeted_at is None:
             return self.kill()
         started = processes.descendants(self.process)
         processes.interrupt(self.process, CANCEL, signal.SIGTERM)
         return processes.send(started, signal.SIGTERM)
 
     def kill(self) -> None:
-        self._doomed = True
+        self.doomed = True
         if self.exit is None and self.process and self.process.is_running():
             processes.kill_tree(self.process)
 

@@ -10,11 +10,11 @@ from functools import partial
 from schedulers import db
 from schedulers.lifecycle.records import Claim
 from schedulers.process import clock, lease
-from schedulers.process.log import log
 from workers.jobs.job import Preparation
 from workers.runtime.event_loop import EventLoop
 from workers.runtime.messages import Reply, TargetKey
 from workers.runtime.runners import ForkServer, Runner
+from workers.runtime.starts import Starts
 from workers.runtime.targets import Loaded
 from workers.runtime.watch import NEVER, News, Run, Waking, Watch
 
@@ -51,7 +51,7 @@ class Slots:
     def __init__(self, size: int, loop: EventLoop, fork_server: ForkServer) -> None:
         self.size, self.loop, self.fork_server = size, loop, fork_server
         self.busy: dict[Runner, Slot] = {}
-        self.news = News()
+        self.news, self.starts = News(), Starts()
         #: The queues whose runs have just left a slot.
         self.vacated: set[str] = set()
         #: By worker id: how long a run of each quick handler takes.
@@ -143,8 +143,9 @@ class Slots:
         try:
             runner = self.fork_server.fork()
         except OSError as error:
-            log.error("A process for jobs could not be started: %s", error)
+            self.starts.fail(error)
             return None
+        self.starts.add(runner)
         self.loop.listen(runner.control, partial(self._hear, runner))
         return runner
 
@@ -242,6 +243,7 @@ class Slots:
     def _forget(self, runner: Runner) -> None:
         self._idle = [other for other in self._idle if other is not runner]
         self.loop.ignore(runner.control)
+        self.starts.check()
         runner.close()
 
     def tend(self) -> dict[int, float]:
@@ -252,6 +254,7 @@ class Slots:
             runner.check_fork_server()
             if runner.exit:
                 self._hear(runner)
+        self.starts.check()
         shared_since: dict[int, float] = {}
         for runner, slot in self.busy.items():
             since = next((run.since for run in slot.watch.runs.values()), NEVER)
