@@ -139,6 +139,8 @@ def test_failures_that_gather_under_load_are_each_recorded_and_signalled_once(co
 
     monkeypatch.setattr(finishing, "finish_and_claim", counting)
     monkeypatch.setattr("workers.runtime.consumer.GATHER_FAILURES_SECONDS", 3.0)
+    # Only the failures of quick jobs gather, and on a busy machine no job is quick.
+    monkeypatch.setattr("workers.runtime.slots.QUICK_SECONDS", 3.0)
     signals.job_failed.connect(receiver)
     work_until_all_end(consumer)
     consumer.drain()
