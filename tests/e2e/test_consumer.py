@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import DataError, connection
+from django.db import DataError, OperationalError, connection
 
 from schedulers import client, signals
 from schedulers.lifecycle import admission, fencing, finishing
@@ -112,6 +112,27 @@ def test_a_finish_that_the_database_refuses_strands_nothing(consumer, noop, monk
     work_until_all_end(consumer)
     assert [runs.get(run.pk).state for run in made] == ["succeeded", "failed", "succeeded"]
     assert "could not record how the job ended" in runs.get(made[1].pk).failed_reason
+
+
+@pytest.mark.parametrize(("failures", "patience", "state"), [(3, 60, "succeeded"), (1000, 0.2, "running")])
+def test_a_stop_in_an_outage_waits_a_while_to_record_a_finished_job(
+    consumer, noop, monkeypatch, failures, patience, state
+):
+    made, finish, tries = client.trigger(noop.pk), finishing.finish_and_claim, []
+
+    def out_of_reach(outcomes, *rest):
+        if outcomes and len(tries) < failures:
+            tries.append(consumer.abort("Stopped."))
+            raise OperationalError("database is locked")
+        return finish(outcomes, *rest)
+
+    monkeypatch.setattr(finishing, "finish_and_claim", out_of_reach)
+    monkeypatch.setattr("workers.runtime.consumer.LAST_WRITES_SECONDS", patience)
+    work_until(consumer, lambda: tries)
+    consumer.run()
+    monkeypatch.undo()
+    consumer.recorder.orphans.tick(clock.now())
+    assert runs.get(made.pk).state == state
 
 
 def test_a_step_whose_run_is_locked_is_recorded_a_moment_later(consumer, noop, monkeypatch):

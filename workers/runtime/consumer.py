@@ -30,6 +30,8 @@ from workers.runtime.watch import NEVER, News, Run
 
 # How long running jobs get once a Celery worker is told to stop. 0 is as long as they need.
 DRAIN = Setting("ONBEAT_DRAIN", 0.0)
+# How long after its jobs were told to stop it still tries to record them, if the database is out of reach.
+LAST_WRITES_SECONDS = 15.0
 # How often the jobs that last have their logs stored and are checked for cancellation.
 CHECK_SECONDS = 0.5
 # A worker whose slots are full rings for other workers. While they stay full, the pause between rings doubles.
@@ -59,7 +61,7 @@ class QueueConsumer:
         self.fork_server = ForkServer(lease)
         lease.on_renewal = self._renewed
         self.slots = Slots(lease.concurrency, self.loop, self.fork_server)
-        self.recorder = Recorder(give_up=lambda: self.aborted)
+        self.recorder = Recorder(give_up=lambda: time.monotonic() >= self._abort[0] + LAST_WRITES_SECONDS)
         self.targets = Targets()
         self.exchanges = Lane("Claiming and finishing", self.loop)
         self.checks = Lane("Checking on jobs", self.loop)

@@ -142,8 +142,13 @@ class Recorder:
                 self._record_or_split(outcomes[len(outcomes) // 2 :], done)
                 return
             log.exception("The end of a job could not be recorded")
-            for outcome in outcomes:
-                self.orphans.add(outcome.claim.token, started=outcome.claim.id)
+            self._abandon([outcome.claim for outcome in outcomes], error)
+
+    def _abandon(self, started: Sequence[Claim], error: Exception) -> None:
+        # Only a Celery worker that is about to exit gives up in an outage, and its runs are reaped with its lease.
+        if not db.is_transient(error):
+            for claim in started:
+                self.orphans.add(claim.token, started=claim.id)
 
     def suspend(self, run: Run) -> bool:
         """Returns False if somebody else has the run locked, and this must be called again."""
@@ -151,9 +156,9 @@ class Recorder:
         self._store_output([run] if run.has_unstored else [])
         try:
             return self.persist(partial(suspending.suspend, run.outcome._replace(waited=run.waited)))
-        except Exception:
+        except Exception as error:
             log.exception("The suspension of execution %s could not be recorded", run.claim.id)
-            self.orphans.add(run.claim.token, started=run.claim.id)
+            self._abandon([run.claim], error)
             return True
 
 
