@@ -97,7 +97,10 @@ class Cluster(ExitStack):
         for role, count in (("beat", BEATS), ("worker", options.workers)):
             for number in range(count):
                 skew = SKEWS[number % len(SKEWS)] if options.skew else 0
-                self.members.append(Member(role, shared | (private.wrong_clock(skew) if skew else {}), number == 0))
+                environment = shared | (private.wrong_clock(skew) if skew else {})
+                if spared := number == 0:
+                    environment["ONBEAT_MODULES"] = f"{modules},tests.chaos.warm"
+                self.members.append(Member(role, environment, spared))
                 self.start(self.members[-1])
         eventually(lambda: self.tend() or self.complaints or len(self.serving()) == len(self.members), 120, "a start")
         assert not self.complaints, self.site.log

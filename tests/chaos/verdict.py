@@ -9,6 +9,8 @@ from tests.chaos.cluster import LIMIT_SIZE, STARTS_A_MINUTE
 from tests.chaos.jobs import CHILDREN
 
 MOST_GROWTH = 20 * 2**20
+# SQLite caches pages in the process, up to 2 MB for each thread, and the allocator keeps what a cache has freed.
+MOST_GROWTH_ON_SQLITE = 40 * 2**20
 # In a shorter run, a process is still loading modules and filling caches when it is first weighed.
 LONG_RUN_SECONDS = 300
 # Two processes agree on the time to well within this many seconds.
@@ -213,6 +215,7 @@ class Verdict:
     def memory(self):
         if self.cluster.options.seconds < LONG_RUN_SECONDS:
             return
+        most = MOST_GROWTH if self.cluster.database else MOST_GROWTH_ON_SQLITE
         for member in self.cluster.members:
-            if member.spared and (growth := member.memory[-1] - member.memory[0]) > MOST_GROWTH:
+            if member.spared and (growth := member.memory[-1] - member.memory[0]) > most:
                 yield f"A {member.role} grew by {growth / 2**20:.0f} MB."
