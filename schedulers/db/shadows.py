@@ -14,10 +14,11 @@ WRITTEN = re.compile(r'\b(?:INTO|UPDATE|DELETE\s+FROM)\s+(?:/\*.*?\*/\s*)?"?(\w+
 
 
 @contextmanager
-def shadowed(*, only: Mapping[str, str]) -> Iterator[None]:
+def shadowed(*, only: Callable[[], Mapping[str, str]]) -> Iterator[None]:
     """Within it, a table is hidden by a temporary copy before it is written to. SQLite keeps that in a file of its own.
 
-    `only` has a SQL condition for each table of which not all rows are copied. Those tables are hidden from the start.
+    `only` gives a SQL condition for each table of which not all rows are copied. Those tables are hidden from the
+    start. It is called inside the transaction, so it reads the same rows as are copied.
     """
 
     def copying_first(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
@@ -30,7 +31,7 @@ def shadowed(*, only: Mapping[str, str]) -> Iterator[None]:
     # A temporary table cannot refer to a permanent one. References are checked at the commit, which never comes.
     with connection.constraint_checks_disabled(), _without_lock():
         tables = {name for (name,) in query("SELECT name FROM main.sqlite_master WHERE sql GLOB 'CREATE TABLE*'")}
-        for table, condition in only.items():
+        for table, condition in only().items():
             _copy(table, condition)
         with connection.execute_wrapper(copying_first):
             yield

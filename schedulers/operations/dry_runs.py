@@ -33,16 +33,20 @@ def take_no_lock() -> bool:
 def rolled_back() -> Iterator[None]:
     """One transaction. On SQLite it writes to copies of the tables, so that it holds up no other process."""
     if take_no_lock():
-        only = {model._meta.db_table: "FALSE" for model in resources.own_models() if _is_history(model)}
-        # No run has the id 0. It is there because an empty list would make SQLite read the whole table.
-        ids = db.listed([0, *_runs_naming_queues()])
-        only[models.SchedulerExecution._meta.db_table] = f"({FIRED}) OR id IN ({ids})"
-        with shadows.shadowed(only=only):
+        with shadows.shadowed(only=_history_to_copy):
             yield
     else:
         with transaction.atomic():
             yield
             transaction.set_rollback(True)
+
+
+def _history_to_copy() -> dict[str, str]:
+    only = {model._meta.db_table: "FALSE" for model in resources.own_models() if _is_history(model)}
+    # No run has the id 0. It is there because an empty list would make SQLite read the whole table.
+    ids = db.listed([0, *_runs_naming_queues()])
+    only[models.SchedulerExecution._meta.db_table] = f"({FIRED}) OR id IN ({ids})"
+    return only
 
 
 def _runs_naming_queues() -> list[int]:

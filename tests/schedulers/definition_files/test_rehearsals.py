@@ -1,5 +1,6 @@
 """On SQLite, `apply` takes the write lock only to write."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -11,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 
 from schedulers.definition_files.rehearsals import Writes
 from schedulers.models import AuditEntry, Origin, Scheduler, SchedulerExecution, Trigger, Watcher, Worker
-from schedulers.operations import runs, schedules
+from schedulers.operations import dry_runs, runs, schedules
 from schedulers.operations.validation import Validator
 from schedulers.timing import plans
 from schedulers.watchers import editing
@@ -159,3 +160,21 @@ def test_a_queue_that_only_runs_name_can_be_paused(apply, make, onbeat, write, m
     assert "+ paused_queues[mail]" in apply(paused_queues=[{"name": "mail"}])
     with pytest.raises(CommandError, match="no queue 'typo'"):
         apply(paused_queues=[{"name": "typo"}])
+
+
+def test_a_queue_that_only_runs_name_is_found_though_one_of_them_ends_meanwhile(apply, make, monkeypatch):
+    scheduler, choose = make(overlap="allow"), dry_runs._runs_naming_queues
+    first, _ = (runs.run(scheduler, {"queue": "mail"}) for _ in range(2))
+
+    def end_the_first():
+        SchedulerExecution.objects.filter(pk=first.pk).update(state="succeeded", phase=None, finished_at=first.due_at)
+        connection.close()
+
+    def overtaken():
+        chosen = choose()
+        with ThreadPoolExecutor(1) as other:
+            other.submit(end_the_first).result()
+        return chosen
+
+    monkeypatch.setattr(dry_runs, "_runs_naming_queues", overtaken)
+    assert "+ paused_queues[mail]" in apply(paused_queues=[{"name": "mail"}])
