@@ -77,13 +77,18 @@ def test_saving_and_deleting_others_at_the_due_time_costs_none_of_ten_thousand_i
 
     saves = [lambda s=s: schedules.update(s.pk, {"description": "saved"}) for s in edited[:10]]
     deletes = [lambda s=s: schedules.delete(s.pk) for s in edited[10:]]
+    deletes.pop()()
     together([beat], [beat], saves, deletes, [lambda: make(schedule="0 9 * * *")] * 5)
     beat()
 
     staying = Scheduler.objects.filter(schedule="0 8 * * *")
     made = SchedulerExecution.objects.filter(state="pending", scheduled_for=EIGHT, executed_at=EIGHT)
     assert sorted(made.values_list("scheduler_id", flat=True)) == sorted(staying.values_list("pk", flat=True))
-    assert made.count() == 10_010 == SchedulerExecution.objects.exclude(state="cancelled").count()
+    # A deletion that comes before the firing records its slot as skipped, and a later one cancels the run.
+    others = SchedulerExecution.objects.exclude(state="cancelled")
+    of_deleted = others.filter(state="skipped").exclude(scheduler_id__in=list(staying.values_list("pk", flat=True)))
+    assert 1 <= of_deleted.count() <= 10
+    assert made.count() == 10_010 == others.count() - of_deleted.count()
 
 
 def test_only_the_schedulers_zone_matters(sim, make, settings, monkeypatch, request):
