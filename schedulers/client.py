@@ -76,16 +76,16 @@ def create_schedule(name: str, **fields: Any) -> "Scheduler":
 
 def update_schedule(schedule: "Reference | Named[Any]", **fields: Any) -> "Scheduler":
     """Change the given fields, which are those of `create_schedule`."""
-    return declarations.change(_reference(schedule), fields)
+    return declarations.change(schedule, fields)
 
 
 def delete_schedule(schedule: "Reference | Named[Any]") -> None:
     """Its waiting runs are cancelled, and its history stays."""
-    schedules.delete(_reference(schedule))
+    schedules.delete(get_schedule(schedule))
 
 
 def get_schedule(schedule: "Reference | Named[Any]") -> "Scheduler":
-    return schedules.get(_reference(schedule))
+    return declarations.get(schedule)
 
 
 def list_schedules(*, enabled: bool | None = None, app: str | None = None) -> list["Scheduler"]:
@@ -240,10 +240,6 @@ def stats(schedule: "Reference | Named[Any]") -> "statistics.SchedulerStats":
 
 def metrics() -> "statistics.Overall":
     return statistics.overall()
-
-
-def _reference(schedule: "Reference | Named[Any]") -> "Reference":
-    return schedule.name if isinstance(schedule, Named) else schedule
 
 
 def _id(execution: "SchedulerExecution | int") -> int:

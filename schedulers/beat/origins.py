@@ -1,4 +1,4 @@
-"""Pruning the record of where a definition came from, once the definition is gone."""
+"""Pruning the records of where a definition came from and what it was called, once the definition is gone."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 
 from schedulers import resources
 from schedulers.beat import pruning
-from schedulers.models import Origin, Scheduler
+from schedulers.models import ConcurrencyLimit, FormerName, Origin, Scheduler
 
 
 def forget_deleted(now: datetime) -> Iterator[None]:
@@ -16,3 +16,6 @@ def forget_deleted(now: datetime) -> Iterator[None]:
         # Any other kind is the section of schedulers, or an importer.
         rows = models.get(kind, Scheduler)._default_manager.filter(pk=OuterRef("object_id"))
         yield from pruning.in_batches(Origin.objects.filter(~Exists(rows), kind=kind))
+    for model in (Scheduler, ConcurrencyLimit):
+        rows = model._default_manager.filter(pk=OuterRef("object_id"))
+        yield from pruning.in_batches(FormerName.of(model).filter(~Exists(rows)))

@@ -111,8 +111,7 @@ class FlowLookup:
             own |= {name: None for name in ("queue", "priority") if own[name] == getattr(FlowOptions, name)}
             chosen = _chosen(own, self._defaults.get(scheduler.worker_id), FLOW_OPTIONS)
             if "limit" in chosen and "concurrency_limit_id" not in chosen:
-                named = ConcurrencyLimit.objects.filter(name=chosen["limit"])
-                chosen["concurrency_limit_id"] = named.values_list("pk", flat=True).first()
+                chosen["concurrency_limit_id"] = ConcurrencyLimit.id_of(chosen["limit"])
             known = self._known[alike] = FlowOptions(**chosen)
         return known
 

@@ -6,6 +6,7 @@ from schedulers.models.data_source import DataSource
 from schedulers.models.event import Event
 from schedulers.models.execution import SchedulerExecution
 from schedulers.models.follow_up import FollowUp
+from schedulers.models.former_name import FormerName
 from schedulers.models.installation import Installation
 from schedulers.models.merged_request import MergedRequest
 from schedulers.models.notice import FailedNotice
@@ -40,6 +41,7 @@ __all__ = [
     "Event",
     "FailedNotice",
     "FollowUp",
+    "FormerName",
     "HeldCause",
     "Installation",
     "Leader",

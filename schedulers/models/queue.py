@@ -4,6 +4,7 @@ from typing import Any
 from django.db import models
 
 from schedulers.errors import invalid
+from schedulers.models.former_name import FormerName
 from schedulers.timing import rates
 
 
@@ -46,6 +47,14 @@ class ConcurrencyLimit(models.Model):
     def save(self, *args: Any, **options: Any) -> None:
         self.rate_count, self.rate_period = rates.parse(self.rate) if self.rate else (None, None)
         super().save(*args, **options)
+
+    @classmethod
+    def id_of(cls, name: str) -> int | None:
+        """Of the limit that code means by this name: the one that has it, or else the one that last had it."""
+        if pk := cls.objects.filter(name=name).values_list("pk", flat=True).first():
+            return pk
+        renamed = FormerName.last_holder(cls.objects.only("pk"), str(name))
+        return renamed.pk if renamed else None
 
     def follow_rate(self) -> None:
         """After plain SQL has changed `rate`. One that cannot be read leaves the last in force."""

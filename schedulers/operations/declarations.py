@@ -14,11 +14,14 @@ from schedulers.errors import Conflict, NotFound, invalid
 from schedulers.lifecycle import rerouting
 from schedulers.lifecycle.options import FLOW_OPTIONS
 from schedulers.models import Scheduler, Worker
-from schedulers.operations import declared, definitions, handlers, recent, schedules
+from schedulers.operations import declared, handlers, recent, schedules
+from schedulers.operations.own_schedulers import Code
 from schedulers.text import parsing
 from schedulers.text.json_types import JsonObject
 
 T = TypeVar("T")
+#: A scheduler, its id, its name or the handler that it is named after.
+Reference = schedules.Reference | handlers.Named[Any]
 
 ALIASES = {"cron": "schedule", "enabled": "status", "payload": "params"}
 NO_TARGET = {"report_id": None, "worker_id": None, "reminder_id": None}
@@ -29,18 +32,35 @@ def declare(name: str, fields: Mapping[str, object]) -> Scheduler:
 
     def store() -> Scheduler:
         if existing := Scheduler.objects.filter(name=name).first():
-            return change(existing, fields)
-        given = dict(fields)
-        if not any(given.get(field) for field in ("handler", *NO_TARGET)):
-            given["handler"] = name
-        return schedules.create({**_values(given), "name": name})
+            return schedules.update(existing, _values(fields))
+        has_target = any(fields.get(field) for field in ("handler", *NO_TARGET))
+        values, code = _values(fields if has_target else {**fields, "handler": name}), Code.handler(name)
+        if (renamed := code.renamed()) and renamed.worker_id == values.get("worker_id"):
+            return schedules.update(renamed, values)
+        code.note_name(made := schedules.create({**values, "name": name}))
+        return made
 
     return again_if_beaten(store)
 
 
 @db.operation()
-def change(reference: schedules.Reference, fields: Mapping[str, object]) -> Scheduler:
-    return schedules.update(reference, _values(fields))
+def change(reference: Reference, fields: Mapping[str, object]) -> Scheduler:
+    return schedules.update(get(reference), _values(fields))
+
+
+def get(reference: Reference) -> Scheduler:
+    """A handler, or its name, goes on meaning its own scheduler after that has been renamed."""
+    name = reference.name if isinstance(reference, handlers.Named) else reference
+    if not isinstance(name, str):
+        return schedules.get(name)
+    code = Code.handler(name)
+    try:
+        named = schedules.get(name)
+    except NotFound:
+        if renamed := code.renamed():
+            return renamed
+        raise
+    return (code.renamed() or named) if _is_handler(reference) and not code.is_run_by(named) else named
 
 
 def listing(enabled: bool | None, app: str | None) -> list[Scheduler]:
@@ -48,23 +68,20 @@ def listing(enabled: bool | None, app: str | None) -> list[Scheduler]:
     return list(Scheduler.objects.filter(**chosen).order_by("pk"))
 
 
-def to_run(reference: schedules.Reference | handlers.Named[Any]) -> Scheduler:
-    """The scheduler that is meant. A known handler that has none gets one."""
+def to_run(reference: Reference) -> Scheduler:
+    """As `get`, but a known handler that has no scheduler gets one, and a handler never runs anything else."""
     if isinstance(reference, Scheduler | declared.Declared):
-        return schedules.get(reference if isinstance(reference, Scheduler) else reference.name)
+        return get(reference)
     name = reference.name if isinstance(reference, handlers.Named) else reference
-
-    def find() -> Scheduler:
-        if name not in handlers.registered or Scheduler.objects.filter(name=name).exists():
-            return schedules.get(name)
-        return schedules.create({"name": name, "worker_id": _worker_of(str(name)).pk, "overlap": "allow"})
-
+    code = Code.handler(str(name))
     try:
         scheduler = recent.get(name)
     except NotFound:
-        scheduler = again_if_beaten(find)
-    if isinstance(reference, handlers.Named) and getattr(scheduler.worker, "handler", None) != name:
-        raise Conflict(f"The scheduler {name!r} does not run the handler of that name.")
+        if name not in handlers.registered and not code.renamed():
+            raise
+        scheduler = own_scheduler(code)
+    if _is_handler(reference) and not code.is_run_by(scheduler):
+        scheduler = own_scheduler(code)
     worker = scheduler.worker
     if worker and (defaults := _new_defaults(worker)) is not None:
         # `recent` keeps the worker as it is stored, and this change may yet be rolled back.
@@ -73,7 +90,16 @@ def to_run(reference: schedules.Reference | handlers.Named[Any]) -> Scheduler:
     return scheduler
 
 
-def last_run(reference: schedules.Reference | handlers.Named[Any]) -> recent.Known | None:
+def own_scheduler(code: Code) -> Scheduler:
+    """It is made if there is none."""
+    return code.find() or again_if_beaten(code.find_or_make)
+
+
+def _is_handler(reference: Reference) -> bool:
+    return isinstance(reference, handlers.Named) and not isinstance(reference, declared.Declared)
+
+
+def last_run(reference: Reference) -> recent.Known | None:
     """What `to_run` would give if no row has changed since it last did, with no query."""
     name = reference.name if isinstance(reference, handlers.Named) else reference
     if not isinstance(name, str) or not (known := recent.known.get(name)) or not (worker := known.scheduler.worker):
@@ -146,16 +172,12 @@ def _values(fields: Mapping[str, object]) -> dict[str, Any]:
 
 def _with_real_id(condition: object) -> object:
     if isinstance(condition, dict) and isinstance(upstream := condition.get("scheduler_id"), declared.Declared):
-        return {**condition, "scheduler_id": schedules.get(upstream.name).pk}
+        return {**condition, "scheduler_id": get(upstream).pk}
     return condition
 
 
 def _worker_of(handler: str) -> Worker:
-    """One row for each handler, however many schedulers run it."""
-    worker = Worker.objects.filter(handler=handler).order_by("pk").first()
-    if worker is None:
-        taken = Worker.objects.filter(name=handler).exists()
-        return definitions.save(Worker(name=f"{handler} (handler)" if taken else handler, handler=handler))
+    worker = Code.handler(handler).worker()
     if handler in handlers.registered:
         store_defaults(worker, handlers.registered[handler].defaults)
     return worker

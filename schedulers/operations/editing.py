@@ -14,7 +14,7 @@ from schedulers.db import bulk
 from schedulers.errors import Conflict
 from schedulers.lifecycle import creation, rerouting
 from schedulers.lifecycle.options import FLOW_COLUMNS
-from schedulers.models import Scheduler, tolerance
+from schedulers.models import FormerName, Scheduler, tolerance
 from schedulers.models.audit import Actor
 from schedulers.models.scheduler import WATCHED_COLUMNS
 from schedulers.operations import audit, deferred_checks, json_columns, param_rights, premises
@@ -167,6 +167,8 @@ class Edits:
         triggered = []
         for draft in drafts:
             scheduler, changed = draft.scheduler, draft.changed
+            if "name" in changed and draft.before["name"]:
+                FormerName.note(scheduler, draft.before["name"])
             if draft.unchecked:
                 changed = changed | {"triggers": scheduler.triggers}
             if scheduler.triggers or "triggers" in changed:

@@ -3,10 +3,10 @@
 from django.db import models
 
 from schedulers import resources
-from schedulers.errors import Conflict
+from schedulers.errors import invalid
 from schedulers.lifecycle import admission
 from schedulers.lifecycle.records import Lines
-from schedulers.models import ConcurrencyLimit, Scheduler, SchedulerExecution, Target, Worker
+from schedulers.models import ConcurrencyLimit, FormerName, Scheduler, SchedulerExecution, Target, Worker
 from schedulers.models.audit import Actor
 from schedulers.text import wording
 
@@ -22,17 +22,30 @@ def runs_of(target: Target) -> models.QuerySet[SchedulerExecution]:
 
 
 def handlers_under(limit: ConcurrencyLimit) -> list[Worker]:
-    """The workers whose handlers name the limit in their code."""
-    return list(Worker.objects.filter(defaults__limit=limit.name))
+    """The workers whose handlers name the limit in their code, by its present name or a former one."""
+    former = FormerName.of(ConcurrencyLimit).filter(object_id=limit.pk).values_list("name", flat=True)
+    names = sorted({limit.name, *(name for name in former if ConcurrencyLimit.id_of(name) == limit.pk)})
+    return [worker for name in names for worker in _naming(name)]
 
 
-def refuse_rename(before: ConcurrencyLimit, after: ConcurrencyLimit, by: Actor) -> None:
-    """Code cannot follow a rename."""
-    if workers := handlers_under(before):
-        raise Conflict(
-            f"{before} cannot be renamed while the code of {wording.some_of(workers)} names it."
-            " Add a limit with the new name, change the code, and then delete this one."
+def keep_former_name(before: ConcurrencyLimit, after: ConcurrencyLimit, by: Actor) -> None:
+    FormerName.note(after, before.name)
+
+
+def check_name_is_free(limit: ConcurrencyLimit) -> None:
+    """Taking the name by which code knows a renamed limit would move that code's runs to this one, unnoticed."""
+    others = ConcurrencyLimit.objects.exclude(pk=limit.pk).exclude(name=limit.name)
+    renamed = others.filter(pk=ConcurrencyLimit.id_of(limit.name) or 0).first()
+    if renamed and (workers := _naming(limit.name)):
+        raise invalid(
+            "name",
+            f"The code of {wording.some_of(workers)} still uses this name for the limit {renamed}."
+            " Change that code first, or choose another name.",
         )
+
+
+def _naming(limit: str) -> list[Worker]:
+    return list(Worker.objects.filter(defaults__limit=limit))
 
 
 def release_runs(limit: ConcurrencyLimit) -> None:

@@ -7,19 +7,31 @@ from types import SimpleNamespace
 
 import pytest
 from django.contrib.auth.models import Group, User
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import ForeignKey
 from django.test.utils import CaptureQueriesContext
 
-from schedulers import resources, why
+from schedulers import client, resources, why
 from schedulers.beat.rechecker import Rechecker
 from schedulers.definition_files import exporting
-from schedulers.models import Calendar, Origin, Report, Scheduler, SchedulerExecution, Worker
-from schedulers.operations import definitions, runs, schedules
+from schedulers.errors import NotFound
+from schedulers.models import (
+    Calendar,
+    ConcurrencyLimit,
+    FormerName,
+    Origin,
+    Report,
+    Scheduler,
+    SchedulerExecution,
+    Worker,
+)
+from schedulers.operations import declarations, definitions, runs, schedules
 from tests.support.admin import SCHEDULERS, Visitor, words
 from tests.support.api import client_for
+from tests.support.jobs import noop
 from tests.support.pruning import prune
+from workers import handler
 from workers.delivery import channels
 from workers.models import Alert, Channel
 
@@ -134,12 +146,70 @@ def channel_of_a_rule(spell):
     return place
 
 
+def limit_in_code(site, pk):
+    limited = handler("user", limit="old")(lambda job: None)
+    scheduler = client.create_schedule("user")
+
+    def works():
+        declarations.store_all_defaults()  # As a restart does.
+        return client.trigger(limited).limit_id == pk and succeeds(site, scheduler)()
+
+    return "user", lambda: works() and ConcurrencyLimit.objects.count() == 1
+
+
+def worker_of_a_handler(site, pk):
+    old = handler("old")(lambda job: None)
+    Worker.objects.filter(pk=pk).update(handler="old")
+    client.create_schedule("user", handler=old)
+    client.delete_schedule("old")
+    return "user", lambda: client.trigger(old).target_id == client.create_schedule("next", handler=old).worker_id == pk
+
+
+def scheduler_of_a_handler(use):
+    """`use` is given the handler, and returns the id of the scheduler that it has led to."""
+
+    def place(site, pk):
+        old = handler("old")(lambda job: None)
+        client.update_schedule(pk, handler=old)
+        site.make(name="user", triggers=[{"type": "job", "scheduler_id": pk}])  # Code alone prevents no deletion.
+        assert use(old) == pk
+        return "user", lambda: use(old) == pk and not Scheduler.objects.filter(name="old").exists()
+
+    return place
+
+
+def child_of(call):
+    def use(target):
+        parent = client.trigger(handler("parent")(lambda job: call(job, target)))
+        client.wait(parent)
+        return SchedulerExecution.objects.get(parent_id=parent.pk).scheduler_id
+
+    return use
+
+
+USES_OF_A_HANDLER = {
+    "trigger": lambda old: client.trigger(old).scheduler_id,
+    "trigger, by name": lambda old: client.trigger("old").scheduler_id,
+    "trigger_many": lambda old: client.trigger_many(old, [{}])[0].scheduler_id,
+    "create_schedule": lambda old: client.create_schedule("old", cron="@daily").pk,
+    "update_schedule": lambda old: client.update_schedule(old, priority=1).pk,
+    "get_schedule": lambda old: client.get_schedule("old").pk,
+    "job.call": child_of(lambda job, old: job.call("one", old)),
+    "job.map": child_of(lambda job, old: list(job.map("each", old, [{}]))),
+}
+
 PLACES = {
     "a scheduler's worker": ("workers", column("worker_id")),
     "a scheduler's report": ("reports", column("report_id")),
     "a scheduler's reminder": ("reminders", column("reminder_id")),
     "a scheduler's calendar": ("calendars", column("calendar_id")),
     "a scheduler's limit": ("limits", column("concurrency_limit_id")),
+    "a handler's limit": ("limits", limit_in_code),
+    "a handler's worker": ("workers", worker_of_a_handler),
+    **{
+        f"a handler's scheduler, in {name}": ("schedulers", scheduler_of_a_handler(use))
+        for name, use in USES_OF_A_HANDLER.items()
+    },
     "a waiting run's worker": ("workers", waiting_run("worker_id")),
     "a waiting run's report": ("reports", waiting_run("report_id")),
     "a waiting run's reminder": ("reminders", waiting_run("reminder_id")),
@@ -172,6 +242,47 @@ def test_the_table_covers_every_definition_that_can_be_referred_to():
     assert paths - {path for path, _ in PLACES.values()} == {"alert-rules"}
     keys = {f.related_model for f in Scheduler._meta.fields if isinstance(f, ForeignKey)}
     assert keys - resources.table().keys() == {User}
+
+
+def test_the_name_by_which_code_knows_a_limit_stays_its_own_until_the_code_changes(site):
+    address = f"/limits/{site.ids['limits']}"
+    client.trigger(handler("user", limit="old")(lambda job: None))
+    for name in ("new", "old", "new", "newer"):
+        assert site.api.patch(address, {"name": name}).status_code == 200
+    assert client.trigger("user").limit_id == site.ids["limits"]
+    assert site.api.delete(address).json()["detail"] == "newer is still used by user."
+    other = site.post("/limits", name="new", size=1)
+    for refusal in (
+        site.api.post("/limits", {"name": "old", "size": 1}),
+        site.api.patch(f"/limits/{other}", {"name": "old"}),
+    ):
+        assert "The code of user still uses this name for the limit newer." in refusal.json()["name"][0]
+    with pytest.raises(CommandError, match="still uses this name"):
+        apply(site.folder, concurrency_limits=[{"name": "old", "size": 1}])
+    assert client.trigger(handler("user", limit="new")(lambda job: None)).limit_id == other
+    assert site.post("/limits", name="old", size=1) and site.api.delete(address).status_code == 204
+
+
+def test_a_handler_keeps_its_scheduler_when_another_takes_the_name_and_until_it_is_deleted(sim, make):
+    own = client.trigger(noop).scheduler_id
+    Scheduler.objects.filter(pk=own).update(name="by SQL")
+    other = client.create_schedule("noop", handler="echo").pk
+    assert (client.trigger(noop).scheduler_id, client.get_schedule(noop).pk) == (own, own)
+    assert client.trigger("noop").scheduler_id == other != own
+    client.update_schedule("noop", name="other")
+    assert client.trigger("noop").scheduler_id == own
+    client.delete_schedule(noop)
+    prune(sim.now)
+    assert [name.object_id for name in FormerName.objects.all()] == [other]
+    assert client.trigger(noop).scheduler_id not in (own, other)
+
+
+def test_a_name_that_is_no_handlers_is_free_after_a_rename(sim):
+    first = client.create_schedule("nightly", handler=noop)
+    client.update_schedule("nightly", name="archive")
+    with pytest.raises(NotFound):
+        client.delete_schedule("nightly")
+    assert client.create_schedule("nightly", handler=noop) != first
 
 
 def test_what_nothing_uses_is_deleted(site):

@@ -21,11 +21,12 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
-from schedulers.errors import Conflict, NotFound
+from schedulers.errors import NotFound
 from schedulers.lifecycle.records import Claim
-from schedulers.models import Attempt, Origin, Scheduler, SchedulerExecution, Worker
+from schedulers.models import Attempt, Scheduler, SchedulerExecution, Worker
 from schedulers.models.audit import PYTHON
-from schedulers.operations import asking, declarations, definitions, runs, schedules
+from schedulers.operations import asking, declarations, runs
+from schedulers.operations.own_schedulers import Code
 from schedulers.text import parsing
 from workers.jobs import calls
 from workers.jobs.definition import DJANGO_TASK
@@ -37,8 +38,6 @@ STATUSES = {
 }
 #: The class of an error that the task did not raise, such as the loss of its process.
 NOT_RAISED = "workers.jobs.errors.JobFailed"
-#: The `kind` of origin of a scheduler that `enqueue` has made.
-ORIGIN = "django_task"
 
 
 class TaskName(NamedTuple):
@@ -93,25 +92,8 @@ def enqueue(task: Task[..., Any], alias: str, args: Iterable[Any], kwargs: dict[
 
 
 def _scheduler(name: TaskName) -> Scheduler:
-    """The one of the task's name, or else the one that was made for it and has been renamed."""
-    action, schedulers = f"{DJANGO_TASK}{name}", Scheduler.objects.select_related("worker")
-
-    def find() -> Scheduler | None:
-        if named := schedulers.filter(name=str(name)).first():
-            return named
-        made = Origin.objects.filter(kind=ORIGIN).values("object_id")
-        return schedulers.filter(pk__in=made, worker__task=action).first()
-
-    def make() -> Scheduler:
-        worker = Worker.objects.filter(task=action).first() or definitions.save(Worker(name=str(name), task=action))
-        if not (scheduler := find()):
-            scheduler = schedules.create({"name": str(name), "worker_id": worker.pk, "overlap": "allow"})
-            Origin.objects.create(kind=ORIGIN, object_id=scheduler.pk, source=name.path)
-        return scheduler
-
-    scheduler = find() or declarations.again_if_beaten(make)
-    if scheduler.worker is None or scheduler.worker.task != action:
-        raise Conflict(f"The scheduler {str(name)!r} does not run the task of that name.")
+    scheduler = declarations.own_scheduler(Code(str(name), "task", f"{DJANGO_TASK}{name}"))
+    assert scheduler.worker
     declarations.store_defaults(scheduler.worker, name.defaults() or {})
     return scheduler
 

@@ -53,15 +53,6 @@ def test_a_unique_request_for_now_brings_a_later_run_forward(sim, make):
     assert started(sim, scheduler, {"d": 1, "n": 2}) == later and now(later).result == {"d": 1, "n": 1}
 
 
-def test_a_limit_that_a_handler_names_is_neither_renamed_nor_deleted(sim):
-    api = client_for()
-    path = f"/limits/{api.post('/limits', {'name': 'vendor', 'size': 1}).json()['id']}"
-    client.trigger(handler("sync", limit="vendor")(lambda job: None))
-    for answer in (api.patch(path, {"name": "other"}), api.delete(path)):
-        assert answer.status_code == 409 and "sync" in answer.text
-    assert api.patch(path, {"size": 2}).json()["name"] == "vendor"
-
-
 def test_a_cancelled_run_is_not_returned(sim, make):
     scheduler = make(unique=True)
     assert client.cancel(client.trigger(scheduler)) != client.trigger(scheduler)
