@@ -122,7 +122,9 @@ class OneScheduler(Endpoint):
             was = json.loads(records.as_json(shown(scheduler)))
             values = {name: value for name, value in values.items() if name not in was or differs(value, was[name])}
         permissions.check_scheduler(self.request.user, values, scheduler)
-        return Response(shown(schedules.update(scheduler, values, by=self.actor, version=self.query.version)))
+        is_patch = self.request.method == "PATCH"
+        changed = schedules.update(scheduler, values, by=self.actor, version=self.query.version, may_restart=is_patch)
+        return Response(shown(changed))
 
 
 class Run(Endpoint):

@@ -45,7 +45,7 @@ def declare(name: str, fields: Mapping[str, object]) -> Scheduler:
 
 @db.operation()
 def change(reference: Reference, fields: Mapping[str, object]) -> Scheduler:
-    return schedules.update(get(reference), _values(fields))
+    return schedules.update(get(reference), _values(fields), may_restart=True)
 
 
 def get(reference: Reference) -> Scheduler:

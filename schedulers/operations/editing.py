@@ -21,7 +21,7 @@ from schedulers.operations import audit, deferred_checks, json_columns, param_ri
 from schedulers.operations.fields import ATTRIBUTES, SchedulerFields, values_of
 from schedulers.operations.validation import TARGET_FIELDS, Validator, parsed, storing
 from schedulers.planning import adoption, isolation, status
-from schedulers.planning.planner import PLAN_COLUMNS, mark_planned
+from schedulers.planning.planner import PLAN_COLUMNS, mark_planned, runs_left
 from schedulers.process import clock
 from schedulers.text import parsing, wording
 from schedulers.timing import zones
@@ -42,6 +42,13 @@ class Draft:
         self.owed: list[creation.NewRun] | None = None
         #: Plain SQL wrote its triggers, so they have been neither checked nor put in force.
         self.unchecked = False
+        self.restarted = False
+
+    def restart_if_limit_is_repeated(self) -> None:
+        """Count from zero if it has reached `max_runs`, and is given that same number. A higher one just goes on."""
+        scheduler = self.scheduler
+        if runs_left(scheduler) == 0 and self.given.get("max_runs") == scheduler.max_runs:
+            self.before["run_count"], scheduler.run_count, self.restarted = scheduler.run_count, 0, True
 
     def is_due(self, now: datetime) -> bool:
         """By its old plan."""
@@ -49,19 +56,28 @@ class Draft:
 
     def finish(self) -> None:
         scheduler = self.scheduler
-        change = audit.difference(scheduler.pk, self.before, values_of(scheduler))
+        recount = {"run_count": 0} if self.restarted else {}
+        change = audit.difference(scheduler.pk, self.before, values_of(scheduler) | recount)
         self.changed: dict[str, Any] = dict(change.after or {})
         self.audited = audit.encoded(change)
         self.action = "update" if list(self.changed) != ["status"] else "resume" if scheduler.status else "pause"
         scheduler.version += bool(self.changed)
         # A field that is given is written even if it seems unchanged, since the stored value may be unreadable.
-        written = frozenset(ATTRIBUTES[field] for field in (*self.given, *self.changed))
+        written = frozenset(ATTRIBUTES[field] for field in (*self.given, *self.changed) if field not in recount)
         self.row = bulk.row_of(scheduler, written | {"id", "version", *PLAN_COLUMNS})
 
 
 class Edits:
-    def __init__(self, edits: Mapping[int, Mapping[str, Any]], by: Actor, *, version: int | None = None) -> None:
-        """By id. With `version`, refuse unless each still has that."""
+    def __init__(
+        self,
+        edits: Mapping[int, Mapping[str, Any]],
+        by: Actor,
+        *,
+        version: int | None = None,
+        may_restart: bool = False,
+    ) -> None:
+        """By id. The options are those of `schedules.update`."""
+        self.may_restart = may_restart
         self.batch, self.by, self.version = dict(zip(edits, parsed(list(edits.values())), strict=True)), by, version
         self.indexes = {pk: index for index, pk in enumerate(edits)}
         self.drafts: dict[int, Draft] = {}
@@ -107,6 +123,8 @@ class Edits:
         target, allowed = _target_of(scheduler), scheduler.params
         if "status" not in given and _gives_a_new_time(scheduler, given) and status.is_spent(scheduler):
             given["status"] = True
+        if self.may_restart:
+            draft.restart_if_limit_is_repeated()
         draft.owed = validator.apply(scheduler, given)
         json_columns.check_shapes(scheduler)
         checker.apply(scheduler, given)
@@ -135,7 +153,7 @@ class Edits:
         adopted = [draft for draft in self.drafts.values() if draft.owed is None]
         replanned = [draft for pk, draft in self.drafts.items() if pk in outdated and draft.owed is not None]
         for draft in (*adopted, *replanned):
-            vars(draft.scheduler).update(draft.old_plan)
+            vars(draft.scheduler).update(draft.old_plan | ({"run_count": 0} if draft.restarted else {}))
         if adopted:
             adoption.adopt([draft.scheduler for draft in adopted], now)
         for draft in replanned:

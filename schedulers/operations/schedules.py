@@ -65,14 +65,22 @@ def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> li
 
 
 def update(
-    reference: Reference, values: Mapping[str, Any], *, by: Actor = PYTHON, version: int | None = None
+    reference: Reference,
+    values: Mapping[str, Any],
+    *,
+    by: Actor = PYTHON,
+    version: int | None = None,
+    may_restart: bool = False,
 ) -> Scheduler:
     """Change the given fields. With `version`, refuse if somebody else has changed the scheduler since.
 
     A one-time scheduler that has fired is switched on again by a new time, unless `status` is given too.
+
+    With `may_restart`, one that has reached `max_runs` counts from zero if it is given that number again. That is for
+    a caller that gives only what somebody asked to set, and not for a form or a file, which repeat every field.
     """
     with parsing.only_item():
-        return Edits({id_of(reference): values}, by, version=version).store()[0]
+        return Edits({id_of(reference): values}, by, version=version, may_restart=may_restart).store()[0]
 
 
 def update_many(edits: Mapping[int, Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
