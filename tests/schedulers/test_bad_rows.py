@@ -41,7 +41,8 @@ def store(scheduler, column, value):
 
 @pytest.mark.parametrize("value", VALUES[connection.vendor])
 def test_a_bad_value_in_any_column_harms_no_other_row_and_no_loop(sim, make, value):
-    timed, listening = {"schedule": "* * * * *"}, {"triggers": [event("go")]}
+    load = make()
+    timed, listening = {"schedule": "* * * * *"}, {"triggers": [event("go"), after(load)], "trigger_mode": "or"}
     bad = [(make("fail", **fields), column) for column in COLUMNS for fields in (timed, listening)]
     healthy = [make(**timed), make(**listening)]
     # Each has a run that was claimed by a process which has since died.
@@ -54,13 +55,14 @@ def test_a_bad_value_in_any_column_harms_no_other_row_and_no_loop(sim, make, val
 
     recovery.reap(sim.now)
     client.send_event("go")
+    client.trigger(load)
     sim.advance(31)
     for chore in (Replanner(), Rechecker(), Admitter()):
         chore.tick(sim.now)
     prune(sim.now)
     assert [[run.state for run in scheduler.executions.order_by("pk")] for scheduler in healthy] == [
         ["succeeded", "skipped"],
-        ["succeeded"],
+        ["succeeded", "succeeded"],
     ]
     assert not Scheduler.objects.filter(pk__in=[scheduler.pk for scheduler in healthy]).exclude(problem="")
 

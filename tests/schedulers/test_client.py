@@ -173,8 +173,18 @@ def test_a_payload_that_holds_itself_is_refused(sim):
             call(loop)
 
 
-def test_events_whose_copies_would_be_too_many_are_refused_before_any_is_stored(make, monkeypatch):
-    monkeypatch.setattr(conf, "MAX_EVENT_BYTES", 1000)
+def test_a_delay_that_overflows_and_a_name_that_is_not_text_are_refused(sim):
+    for delay in (timedelta.max, timedelta.min):
+        with pytest.raises(ValidationError, match="'at'"):
+            client.schedule_job(noop, delay)
+    with pytest.raises(NotFound):
+        client.trigger("\ud800")
+    assert not SchedulerExecution.objects.exists()
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MAX_EVENT_BYTES", 1000), ("MAX_EVENT_RUNS", 5)])
+def test_events_whose_copies_would_be_too_many_are_refused_before_any_is_stored(make, monkeypatch, limit, most):
+    monkeypatch.setattr(conf, limit, most)
     for _ in range(3):
         make(triggers=[{"type": "event", "name": "go"}])
     with pytest.raises(ValidationError, match="Send fewer"):

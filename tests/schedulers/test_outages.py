@@ -251,18 +251,31 @@ def test_a_follower_that_raises_blocks_no_other_leaves_a_record_and_is_made_up_f
     assert (cleanup.executions.get().state, FollowUp.objects.count()) == ("succeeded", 0)
 
 
-def test_a_hosts_transaction_that_cancels_a_run_and_sends_an_event_stops_nothing_else(sim, make, elsewhere):
-    replaced, listener = make(schedule="* * * * *", overlap="replace"), make(triggers=[event("go")])
+@pytest.mark.parametrize("overlap", ["replace", "queue"])
+def test_a_hosts_transaction_that_cancels_a_run_and_sends_an_event_stops_nothing_else(sim, make, elsewhere, overlap):
+    held, listener = make(schedule="* * * * *", overlap=overlap), make(triggers=[event("go")])
     other = make(schedule="* * * * *")
     sim.jump(30)
     sim.tick()
     sim.jump(60)
     with transaction.atomic():
-        client.cancel(replaced.executions.get())
+        client.cancel(held.executions.get())
         client.send_event("go")
         elsewhere(lambda: firing.Firing().tick(sim.now)).result(20)
         elsewhere(lambda: client.send_event("go")).result(20)
         assert (other.executions.count(), listener.executions.count()) == (2, 1)
+    assert listener.executions.count() == 2
+
+
+def test_a_job_ends_and_triggers_a_listener_whose_event_a_host_has_not_committed(sim, make, elsewhere):
+    load = make()
+    listener = make(triggers=[after(load), event("go")], trigger_mode="or")
+    runs.run(load)
+    outcome = Outcome(sim.claim(), sim.now.timestamp(), sim.now.timestamp())
+    with transaction.atomic():
+        client.send_event("go")
+        elsewhere(lambda: (finishing.finish([outcome], sim.now), follow_ups.do_all(sim.now))).result(20)
+        assert (load.executions.get().state, listener.executions.count()) == ("succeeded", 1)
     assert listener.executions.count() == 2
 
 

@@ -224,6 +224,7 @@ def test_a_time_that_expires_unmet_is_recorded_then_with_what_was_awaited(sim, m
 
 
 def test_inputs_past_the_limit_are_dropped_oldest_first_each_with_a_record(sim, make, monkeypatch):
+    assert all_of.MOST_HELD >= 10_000
     monkeypatch.setattr(all_of, "MOST_HELD", 3)
     both = make(triggers=[event("many"), event("go")])
     for number in range(5):
