@@ -96,7 +96,7 @@ def admit_waiting(after: Group | None = None, most: int = 500) -> Group | None:
     """Admit from every limit's line, and from `most` groups'. Returns the group to go on after, if more are left."""
     groups: list[Group] = []
     # This query jumps from one group to the next in the index. DISTINCT would read every waiting run.
-    first = f"""SELECT scheduler_id, key_hash FROM {db.table(SchedulerExecution)} WHERE phase = 'turn' AND {{}}
+    first = f"""SELECT {db.columns_of(Group)} FROM {db.table(SchedulerExecution)} e WHERE phase = 'turn' AND {{}}
         ORDER BY scheduler_id, key_hash LIMIT 1"""
     while len(groups) < most:
         found = after and db.query(
@@ -104,7 +104,7 @@ def admit_waiting(after: Group | None = None, most: int = 500) -> Group | None:
         )
         if not (found := found or db.query(first.format(f"scheduler_id > {after.scheduler_id if after else 0:d}"))):
             break
-        groups.append(after := Group(*found[0]))
+        groups.append(after := Group._make(found[0]))
     limits = db.distinct(SchedulerExecution, "limit_id", "limit_id IS NOT NULL AND phase = 'limit'")
     admit(Lines(set(groups), set(limits)))
     return after if len(groups) == most else None

@@ -138,7 +138,8 @@ def find(wanted: Query, size: int, within: Executions | None = None, seconds: fl
         # A slot that plain SQL has made unreadable is None.
         return step.position.slot or EPOCH, step.position.id or (math.inf if wanted.ascending else 0)
 
-    for position, run, lines in heapq.merge(*walks, key=place, reverse=not wanted.ascending):
+    for step in heapq.merge(*walks, key=place, reverse=not wanted.ascending):
+        position, run, lines = step.position, step.run, step.lines
         # A run whose state changes between two queries may come from two sources.
         if run and run not in found.rows[-1:] and (lines or not wanted.log):
             if len(found.rows) == size:

@@ -1,6 +1,7 @@
 """What is summed, and the query that sums it."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -44,11 +45,10 @@ class Sums(NamedTuple):
     last_made_us: int = 0
 
     def plus(self, other: "Sums") -> "Sums":
-        split = -len(MAXIMA)
-        return Sums(*map(int.__add__, self[:split], other), *map(max, self[split:], other[split:]))
+        return Sums._make(map(operator.call, _COMBINERS, self, other))
 
     def negated(self) -> "Sums":
-        return Sums(*(-value for value in self[: -len(MAXIMA)]))
+        return Sums(**{name: -value for name, value in self._asdict().items() if name not in MAXIMA})
 
     @property
     def failing(self) -> bool:
@@ -66,6 +66,9 @@ class Sums(NamedTuple):
     @property
     def average_lateness(self) -> float | None:
         return self.lateness_ms / self.waited / 1e3 if self.waited else None
+
+
+_COMBINERS: list[Callable[[int, int], int]] = [max if name in MAXIMA else operator.add for name in Sums._fields]
 
 
 def total(parts: Iterable[Sums]) -> Sums:

@@ -178,13 +178,11 @@ def _losing(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:
 def _stuck(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:
     schedulers = {scheduler.pk: scheduler for scheduler in chosen[:examples]}
     runs = stuck.running_longer(None, now).filter(scheduler_id__in=db.numbers(schedulers))
-    oldest = {
-        run[0]: run
-        for run in runs.order_by("-started_at").values_list("scheduler_id", "pk", "started_at", "claimed_by")
-    }
+    ordered = runs.order_by("-started_at").values_list("scheduler_id", "id", "started_at", "claimed_by", named=True)
+    oldest = {run.scheduler_id: run for run in ordered}
     return [
-        Item(str(schedulers[pk]), f"Still running on {holder}.", started_at, pk, execution_id)
-        for pk, execution_id, started_at, holder in oldest.values()
+        Item(str(schedulers[pk]), f"Still running on {run.claimed_by}.", run.started_at, pk, run.id)
+        for pk, run in oldest.items()
     ]
 
 

@@ -89,8 +89,15 @@ def build(
         market = _code("market", market, EntityLoader.get_financial_codes(), "a code such as NYSE, ECB or XETR")
         parts = holidays.country_holidays(country).subdivisions if subdivision else ()
         subdivision = _code("subdivision", subdivision, parts, f"one of: {', '.join(parts)}" if parts else "none")
-    dates = _dates("closed_dates", closed_dates), _dates("open_dates", open_dates)
-    return BusinessCalendar(name, country, subdivision, market, _weekend(weekend), *dates)
+    return BusinessCalendar(
+        name=name,
+        country=country,
+        subdivision=subdivision,
+        market=market,
+        closed_dates=_dates("closed_dates", closed_dates),
+        open_dates=_dates("open_dates", open_dates),
+        weekend=_weekend(weekend),
+    )
 
 
 def _code(field: str, typed: str, known: Iterable[str], wanted: str) -> str:

@@ -96,8 +96,13 @@ def _cron(parts: list[str]) -> Cron:
             f"as in '{_as_quartz(parts)}'."
         )
     second, minute, hour, day, month, weekday, year = [*(["0"] if len(parts) == 5 else []), *parts, "*"][:7]
-    times = fields.values(fields.SECOND, second), fields.values(fields.MINUTE, minute), fields.values(fields.HOUR, hour)
-    return Cron(*times, _days(day, month, weekday, year, quartz), follows_clock=_starred(minute) or _starred(hour))
+    return Cron(
+        seconds=fields.values(fields.SECOND, second),
+        minutes=fields.values(fields.MINUTE, minute),
+        hours=fields.values(fields.HOUR, hour),
+        days=_days(day, month, weekday, year, quartz),
+        follows_clock=_starred(minute) or _starred(hour),
+    )
 
 
 def _starred(field: str) -> bool:

@@ -61,8 +61,9 @@ def apply(line: Mapping[Listener, Sequence[TriggerInput]]) -> None:
         earlier = [held for trigger in listener.triggers for held in stored.pop(trigger.pk, ())]
         return _still_valid(listener, earlier + fresh, at)
 
-    for listener, last, fresh in firings:
-        live = sorted(with_stored(listener, fresh, last.at), key=lambda held: held.arrived_at)
+    for firing in firings:
+        listener, last = firing.listener, firing.last
+        live = sorted(with_stored(listener, firing.inputs, last.at), key=lambda held: held.arrived_at)
         # One input may have met two conditions. A time among them says which slot the run is for.
         slot = None if any(held.is_time for held in live) else last.slot
         listener.start(last.key, last.at, list(dict.fromkeys(held.cause for held in live)), slot)

@@ -110,8 +110,15 @@ class _Tracer:
             return pairing.lead if has_one_root or scheduler.trigger_mode == Scheduler.TriggerMode.AND else None
         try:
             days = self.planner.calendar(scheduler.calendar_id) if scheduler.calendar_id else None
-            timing = scheduler.schedule, scheduler.zone_name, scheduler.start_at, days, scheduler.closed_day
-            return Schedule(scheduler.pk, *_measured(*timing, _sample_start(self.now)))
+            plan, frequency = _measured(
+                schedule=scheduler.schedule,
+                zone=scheduler.zone_name,
+                start_at=scheduler.start_at,
+                days=days,
+                closed_day=scheduler.closed_day,
+                since=_sample_start(self.now),
+            )
+            return Schedule(scheduler.pk, plan, frequency)
         except TimingError:
             return None
 

@@ -19,6 +19,7 @@ State = WatchedFile.State
 
 # A batch waits for files that are still being written, but not for ever.
 BATCH_PATIENCE = 10
+BATCH_ARRIVING = Verdict("its batch is still arriving.")
 
 
 class Row(TypedDict):
@@ -73,9 +74,9 @@ class Memory:
     """A watcher's files, by the digests of their names. Handled ones are many, so they are not read as models."""
 
     def __init__(self, watcher: Watcher) -> None:
+        columns = db.columns_of(Handled, pk="id", gone="gone_at IS NOT NULL")
         rows = db.query(
-            f"SELECT name_digest, version, id, gone_at IS NOT NULL, name FROM {db.table(WatchedFile)}"
-            " WHERE watcher_id = %s AND state <> 'waiting'",
+            f"SELECT {columns} FROM {db.table(WatchedFile)} e WHERE watcher_id = %s AND state <> 'waiting'",
             [watcher.pk],
         )
         self.handled = {known.name_digest: known for known in map(Handled._make, rows)}
@@ -163,12 +164,12 @@ def _judge(
 
     patience = timedelta(seconds=BATCH_PATIENCE * max(watcher.settle, watcher.interval))
     held_back = watcher.batch and settling and all(began - file.since < patience for file in ready)
-    for name, since, verdict in ready:
-        entry = listing.files[name]
+    for file in ready:
+        name, entry = file.name, listing.files[file.name]
         if held_back:
-            found.rows.append(row(watcher, name, entry, State.WAITING, since, Verdict("its batch is still arriving.")))
+            found.rows.append(row(watcher, name, entry, State.WAITING, file.since, BATCH_ARRIVING))
         else:
-            cause = _cause(watcher, folder, name, entry) | (verdict.details or {})
+            cause = _cause(watcher, folder, name, entry) | (file.verdict.details or {})
             found.complete.append((row(watcher, name, entry, State.FIRED, ended), cause))
 
 

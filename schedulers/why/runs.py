@@ -30,8 +30,8 @@ def of(run: SchedulerExecution, scheduler: Scheduler, now: datetime) -> Finding:
     subject = f"The run for {spelled(run.scheduled_for, scheduler)}"
     if run.state == "skipped":
         return skipped(run, subject)
-    code, fate, remedy = _ended(run, scheduler) if run.finished else waiting.standing(run, scheduler, now)
-    return Finding(code, f"{subject} {fate}.", remedy, run.pk)
+    standing = _ended(run, scheduler) if run.finished else waiting.standing(run, scheduler, now)
+    return Finding(standing.code, f"{subject} {standing.words}.", standing.remedy, run.pk)
 
 
 def skipped(run: SchedulerExecution, subject: str) -> Finding:

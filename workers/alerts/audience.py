@@ -41,9 +41,10 @@ def tell(notices: Sequence[Notice], schedulers: Mapping[int, Scheduler], now: da
 
     directory = Directory({scheduler.created_by_id for scheduler in schedulers.values()})
     alerts = {}
-    for incident, event, fits in notices:
+    for notice in notices:
+        incident, event = notice.incident, notice.event
         scheduler = schedulers.get(incident.scheduler_id) if incident.scheduler_id is not None else None
-        for rule in filter(fits, applying[event, None] + (applying[event, scheduler.pk] if scheduler else [])):
+        for rule in filter(notice.fits, applying[event, None] + (applying[event, scheduler.pk] if scheduler else [])):
             for recipient in directory.recipients(rule, scheduler and scheduler.created_by_id):
                 alert = Alert(incident=incident, event=event, created_at=now, due_at=now, **recipient.columns)
                 alerts[incident.pk, event, recipient.key] = alert

@@ -91,7 +91,7 @@ class Retries:
     def __init__(self, task: Task, job: Job[Any], call: calls.Call, *, is_step: bool) -> None:
         self.task, self.job, self.is_step = task, job, is_step
         self.asked: Retry | None = None
-        self._params = kombu_json.dumps(calls.as_params(*call))
+        self._params = kombu_json.dumps(calls.as_params(call.args, call.kwargs))
         self._stored = Stored({}, job.claim.slot)
         self._unusable: list[str] = []
 

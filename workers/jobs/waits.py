@@ -103,7 +103,8 @@ def _wait(steps: Steps, name: str, kind: str, request: Callable[[], Request], re
         if stored and stored.state == "waiting" and stored.number:
             steps.waits.append(Wait(stored.number, name, kind))
         else:
-            steps.waits.append(Wait((stored and stored.number) or steps.next_number(), name, kind, *request()))
+            number = (stored and stored.number) or steps.next_number()
+            steps.waits.append(Wait(number, name, kind, **request()._asdict()))
         return None
 
     async def awaited() -> Any:

@@ -108,7 +108,8 @@ def prepare(
             case Figure():
                 parts.append(_headline(part, zone))
             case Text():
-                parts.append(Text(*cells.read([part.text, part.title], zone).plain()))
+                text, title = cells.read([part.text, part.title], zone).plain()
+                parts.append(Text(text=text, title=title))
             case Chart():
                 parts += [_chart(part, zone)] if charts is not False and len(part.labels) else []
             case _:

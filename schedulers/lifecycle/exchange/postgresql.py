@@ -39,7 +39,7 @@ PARAMETERS = {
     "after_place": "bigint",
     "after_id": "bigint",
 }
-BEFORE_ALL = Position(-(2**31) + 1, -(2**62), 0)
+BEFORE_ALL = Position(precedence=-(2**31) + 1, place=-(2**62), id=0)
 
 
 def exchange(successes: Sequence[Outcome], lines: Lines, request: ClaimRequest | None, now: datetime) -> Exchange:
@@ -219,13 +219,13 @@ def _claim() -> str:
         shared="= ANY(shared)",
         precedence="last_precedence",
         now="now_at",
-        after="after_precedence, after_place, after_id",
+        after=", ".join(f"after_{name}" for name in Position._fields),
     )
     claim = sql.claim_columns("token", "date_part('epoch', {})")
     return f"""
         search_began := clock_timestamp();
         SELECT array_agg(e.id), json_agg(json_build_array({claim})), bool_or(e.rated),
-            max(ARRAY[{db.columns_of(Position)}])
+            max(ARRAY[{sql.POSITION}])
         INTO chosen, claims, any_rated, last_claimed {claimable};
         search_seconds := date_part('epoch', clock_timestamp() - search_began);
         IF any_rated THEN {sql.charge("= ANY(chosen)", "now_s")}; END IF;

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from schedulers import db
-from schedulers.lifecycle.records import Claim
+from schedulers.lifecycle.records import Claim, Position
 from schedulers.models import (
     ConcurrencyLimit,
     PausedQueue,
@@ -23,7 +23,8 @@ AWAITED = -(2**30)
 #: A start is charged this much longer than the rate's period, since a job starts a moment after its claim.
 RATE_MARGIN = 0.02
 
-IN_ORDER = "ORDER BY e.precedence, e.place, e.id"
+POSITION = ", ".join(f"e.{name}" for name in Position._fields)
+IN_ORDER = f"ORDER BY {POSITION}"
 SUCCEED = "state = 'succeeded', phase = NULL, claim = NULL, lease_id = NULL, failed_reason = NULL"
 #: Whether a run that ends makes room for others of its group.
 HOLDS_GROUP = "(e.exclusive OR e.concurrency IS NOT NULL)"
@@ -174,7 +175,7 @@ def claimable(
 ) -> str:
     """The FROM and WHERE of the runs to claim, locked, as `e`. `quick` and `shared` complete `target_id …`."""
     limit_rate = f"SELECT l.rate_count FROM {db.table(ConcurrencyLimit)} l WHERE l.id = e.limit_id"
-    onwards = f"AND (e.precedence, e.place, e.id) > ({after})" if after else ""
+    onwards = f"AND ({POSITION}) > ({after})" if after else ""
     front = f"""
         SELECT e.id, e.scheduler_id, e.kind, e.target_id, e.attempt, e.retry_count, e.scheduled_for, e.due_at, e.params,
             e.inputs, e.cause, e.precedence, e.place, e.resumed_at, e.ran_for, e.key_value, e.key_hash, e.unique_hash,
