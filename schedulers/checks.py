@@ -45,7 +45,7 @@ REMEDIES = {
 }
 
 
-def set_up(**_: Any) -> list[CheckMessage]:
+def set_up(**_: object) -> list[CheckMessage]:
     return [*_celery(), *_broker(), *_database(), *_addresses(), *_settings()]
 
 
@@ -129,7 +129,7 @@ def _settings() -> Iterator[CheckMessage]:
         yield Error(fault, id="onbeat.E011")
 
 
-def server_is_recent(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
+def server_is_recent(databases: Sequence[str] | None = None, **_: object) -> list[CheckMessage]:
     """Django runs this before `migrate` changes anything. Its own minimum for PostgreSQL is also onbeat's."""
     if DEFAULT_DB_ALIAS not in (databases or ()) or connection.vendor != "mysql":
         return []
@@ -140,7 +140,7 @@ def server_is_recent(databases: Sequence[str] | None = None, **_: Any) -> list[C
     return [Error(f"onbeat needs {name} {oldest} or later, and this server is {found}.", id="onbeat.E012")]
 
 
-def server_keeps_utc(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
+def server_keeps_utc(databases: Sequence[str] | None = None, **_: object) -> list[CheckMessage]:
     """Django runs this in `migrate` and in `check --database default`."""
     if DEFAULT_DB_ALIAS not in (databases or ()) or connection.vendor not in ZONE_QUERIES:
         return []

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Never, TypedDict, TypeVar, Unpack, cast, overload
 
 from django.utils.functional import SimpleLazyObject
 
@@ -60,10 +60,12 @@ class RunFailed(Exception):
 
 
 @overload
-def create_schedule(name: str, *, handler: Named[P], payload: P | None = None, **fields: Any) -> "Scheduler": ...
+def create_schedule(name: str, *, handler: Named[P], payload: P | None = None, **fields: object) -> "Scheduler": ...
 @overload
-def create_schedule(name: str, *, handler: str | None = None, payload: Any = None, **fields: Any) -> "Scheduler": ...
-def create_schedule(name: str, **fields: Any) -> "Scheduler":
+def create_schedule(
+    name: str, *, handler: str | None = None, payload: object = None, **fields: object
+) -> "Scheduler": ...
+def create_schedule(name: str, **fields: object) -> "Scheduler":
     """Create the scheduler, or set the given fields on the one that has this name, so it is safe to repeat.
 
     It takes a scheduler's fields, and `handler`, `cron`, `enabled` and `payload`. With no target given, it runs the
@@ -74,17 +76,17 @@ def create_schedule(name: str, **fields: Any) -> "Scheduler":
     return declarations.declare(name, fields)
 
 
-def update_schedule(schedule: "Reference | Named[Any]", **fields: Any) -> "Scheduler":
+def update_schedule(schedule: "Reference | Named[Never]", **fields: object) -> "Scheduler":
     """Change the given fields, which are those of `create_schedule`."""
     return declarations.change(schedule, fields)
 
 
-def delete_schedule(schedule: "Reference | Named[Any]") -> None:
+def delete_schedule(schedule: "Reference | Named[Never]") -> None:
     """Its waiting runs are cancelled, and its history stays."""
     schedules.delete(get_schedule(schedule))
 
 
-def get_schedule(schedule: "Reference | Named[Any]") -> "Scheduler":
+def get_schedule(schedule: "Reference | Named[Never]") -> "Scheduler":
     return declarations.get(schedule)
 
 
@@ -104,15 +106,15 @@ def trigger(
 @overload
 def trigger(
     schedule: "Reference",
-    payload: Any = None,
+    payload: object = None,
     *,
     at: When | None = None,
     idempotency_key: str | None = None,
     **overrides: Unpack[Overrides],
 ) -> "SchedulerExecution": ...
 def trigger(
-    schedule: Any,
-    payload: Any = None,
+    schedule: "Reference | Named[Never]",
+    payload: object = None,
     *,
     at: When | None = None,
     idempotency_key: str | None = None,
@@ -142,13 +144,18 @@ def schedule_job(
 def schedule_job(
     schedule: "Reference",
     at: When,
-    payload: Any = None,
+    payload: object = None,
     *,
     idempotency_key: str | None = None,
     **overrides: Unpack[Overrides],
 ) -> "SchedulerExecution": ...
 def schedule_job(
-    schedule: Any, at: When, payload: Any = None, *, idempotency_key: str | None = None, **overrides: Unpack[Overrides]
+    schedule: Any,
+    at: When,
+    payload: object = None,
+    *,
+    idempotency_key: str | None = None,
+    **overrides: Unpack[Overrides],
 ) -> "SchedulerExecution":
     """Ask for one run at a time, or after a `timedelta`."""
     return trigger(schedule, payload, at=at, idempotency_key=idempotency_key, **overrides)
@@ -166,15 +173,15 @@ def trigger_many(
 @overload
 def trigger_many(
     schedule: "Reference",
-    payloads: Iterable[Any],
+    payloads: Iterable[object],
     *,
     at: When | None = None,
     idempotency_keys: Iterable[str] | None = None,
     **overrides: Unpack[Overrides],
 ) -> list["SchedulerExecution"]: ...
 def trigger_many(
-    schedule: Any,
-    payloads: Iterable[Any],
+    schedule: "Reference | Named[Never]",
+    payloads: Iterable[object],
     *,
     at: When | None = None,
     idempotency_keys: Iterable[str] | None = None,
@@ -191,7 +198,7 @@ def trigger_many(
     return asking.ask(declarations.to_run(schedule), requests, by=audit.PYTHON, literal=True)
 
 
-def send_event(name: str, payload: Any = None, *, idempotency_key: str | None = None) -> "Event":
+def send_event(name: str, payload: object = None, *, idempotency_key: str | None = None) -> "Event":
     """Meet the `event` conditions of this name. A repeated key counts once, and gives the first event."""
     return events.send({"name": name, "payload": payload, "idempotency_key": idempotency_key})
 
@@ -234,7 +241,7 @@ def reject(execution: "SchedulerExecution | int", comment: str = "", *, step: st
     approvals.decide(_id(execution), False, {"comment": comment, "step": step})
 
 
-def stats(schedule: "Reference | Named[Any]") -> "statistics.SchedulerStats":
+def stats(schedule: "Reference | Named[Never]") -> "statistics.SchedulerStats":
     return statistics.scheduler_stats(get_schedule(schedule))
 
 
@@ -246,7 +253,7 @@ def _id(execution: "SchedulerExecution | int") -> int:
     return execution if isinstance(execution, int) else execution.pk
 
 
-def _shared(at: When | None, overrides: Overrides) -> dict[str, Any]:
+def _shared(at: When | None, overrides: Overrides) -> dict[str, object]:
     if isinstance(at, timedelta):
         # Past a thousand years, the sum would be no time at all.
         at = clock.now() + at if abs(at.days) < 365_000 else datetime.max.replace(tzinfo=UTC)

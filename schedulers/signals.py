@@ -1,7 +1,5 @@
 """Signals for users' own code. Each is sent after the change is committed; a receiver that raises is only logged."""
 
-from typing import Any
-
 from django.dispatch import Signal
 
 #: `job`. Sent in the job's own process, just before it starts.
@@ -18,6 +16,6 @@ schedule_disabled = Signal()
 became_leader = Signal()
 
 
-def send(signal: Signal, **arguments: Any) -> None:
+def send(signal: Signal, **arguments: object) -> None:
     if signal.receivers:
         signal.send_robust(sender=None, **arguments)

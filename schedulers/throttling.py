@@ -37,7 +37,7 @@ class LoginThrottle:
             attempts.filter(account=attempt.account, address=attempt.address).delete()
         return response
 
-    def process_view(self, request: Any, *view: Any) -> HttpResponse | None:
+    def process_view(self, request: Any, *view: object) -> HttpResponse | None:
         if request.method != "POST" or request.resolver_match.url_name != "login" or "username" not in request.POST:
             return None
         now, window = clock.now(), timedelta(seconds=WINDOW())

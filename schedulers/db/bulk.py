@@ -76,7 +76,7 @@ def _create(objects: Sequence[models.Model], rows: Sequence[Row]) -> None:
         instance.pk, instance._state.adding, instance._state.db = pk, False, DEFAULT_DB_ALIAS
 
 
-def row_of(instance: models.Model, attributes: frozenset[str]) -> dict[str, Any]:
+def row_of(instance: models.Model, attributes: frozenset[str]) -> dict[str, object]:
     """These attributes of a model instance, as `update_rows` takes them."""
     return _rows_of([instance], _fields(type(instance), attributes))[0]
 
@@ -212,7 +212,7 @@ def _by_id(ids: Sequence[int], values: Sequence[object]) -> Fragment:
     return Fragment("CASE id " + " ".join([f"WHEN {pk:d} THEN %s" for pk in ids]) + " END", values)
 
 
-def all_stored(values: Iterable[Any], vendor: str) -> list[Any]:
+def all_stored(values: Iterable[object], vendor: str) -> list[Any]:
     """Asking the connection for its vendor takes longer than converting a value."""
     return [stored_time(value, vendor) if isinstance(value, datetime) else value for value in values]
 

@@ -28,9 +28,9 @@ def aware(value: datetime) -> datetime:
     return value if value.tzinfo else value.replace(tzinfo=UTC)
 
 
-def stored(value: Any) -> Any:
-    """A value as a raw statement takes it."""
-    return stored_time(value, vendor()) if isinstance(value, datetime) else value
+def stored(value: datetime) -> str:
+    """A time as a raw statement takes it."""
+    return stored_time(value, vendor())
 
 
 @lru_cache(maxsize=4096)
@@ -135,7 +135,7 @@ def rows_by_id(
     return {row["id"]: row for row in named}
 
 
-def instances(model: type[M], where: str, params: Sequence[Any] = ()) -> list[M]:
+def instances(model: type[M], where: str, params: Sequence[object] = ()) -> list[M]:
     """The rows that a SQL condition picks. Building the same query in the ORM takes longer than running it."""
     return list(model._default_manager.raw(f"SELECT * FROM {table(model)} WHERE {where}", params))
 

@@ -41,7 +41,7 @@ class RetryPolicy:
         return cls.chosen(own, scheduler.worker.defaults if scheduler.worker else {})
 
     @classmethod
-    def chosen(cls, own: Mapping[str, Any], defaults: object) -> "RetryPolicy":
+    def chosen(cls, own: Mapping[str, object], defaults: object) -> "RetryPolicy":
         """From a scheduler's columns, and its worker's `defaults`."""
         chosen = _chosen(own, defaults, RETRY_OPTIONS)
         numbers: dict[str, Any] = {name: value for name, value in chosen.items() if isinstance(value, int | float)}
@@ -120,7 +120,7 @@ def flow_of(scheduler: SchedulerRow) -> FlowOptions:
     return FlowLookup([scheduler]).of(scheduler)
 
 
-def _chosen(own: Mapping[str, Any], defaults: object, names: Collection[str]) -> dict[str, Any]:
+def _chosen(own: Mapping[str, object], defaults: object, names: Collection[str]) -> dict[str, Any]:
     # Plain SQL can store anything as a worker's `defaults`.
     layers = (defaults if isinstance(defaults, dict) else {}, own)
     return {name: layer[name] for layer in layers for name in names if layer.get(name) is not None}

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 from django.core.exceptions import ValidationError
 
@@ -55,7 +55,7 @@ class Params:
 
 
 def ask(
-    scheduler: Scheduler, requests: Sequence[Mapping[str, Any]], *, by: Actor, literal: bool
+    scheduler: Scheduler, requests: Sequence[Mapping[str, object]], *, by: Actor, literal: bool
 ) -> list[SchedulerExecution]:
     """One execution for each request, all or nothing. A request has the fields of `RunFields`."""
     parsing.check_length(requests)
@@ -81,7 +81,8 @@ def ask(
         # the params are logged, since the audit log outlives the history.
         if by is not PYTHON and made:
             named = {
-                name: sorted(value) if name == "params" and value else value for name, value in requests[0].items()
+                name: sorted(value) if name == "params" and isinstance(value, Mapping) and value else value
+                for name, value in requests[0].items()
             }
             asked = {"execution_id": made[0].pk, **named} if len(runs) == 1 else {"count": len(runs)}
             audit.record(by, "run", "scheduler", [audit.Change(scheduler.pk, after=asked)])

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from datetime import timedelta
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Never, TypeVar
 
 from django.core.exceptions import ValidationError
+from pydantic import JsonValue
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from schedulers import conf, db
@@ -21,7 +22,7 @@ from schedulers.text.json_types import JsonObject
 
 T = TypeVar("T")
 #: A scheduler, its id, its name or the handler that it is named after.
-Reference = schedules.Reference | handlers.Named[Any]
+Reference = schedules.Reference | handlers.Named[Never]
 
 ALIASES = {"cron": "schedule", "enabled": "status", "payload": "params"}
 NO_TARGET = {"report_id": None, "worker_id": None, "reminder_id": None}
@@ -136,7 +137,7 @@ def store_all_defaults() -> None:
             store_defaults(worker, known.defaults)
 
 
-def as_params(payload: object) -> Any:
+def as_params(payload: object) -> JsonValue:
     """A dataclass, a pydantic model or a dict, as JSON values."""
     try:
         return to_jsonable_python(payload, by_alias=True, round_trip=True)
@@ -151,14 +152,14 @@ def bounded(items: Iterable[T]) -> list[T]:
     return taken
 
 
-def _values(fields: Mapping[str, object]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+def _values(fields: Mapping[str, object]) -> dict[str, object]:
+    values: dict[str, object] = {}
     for field, value in fields.items():
         if ALIASES.get(field) in fields:
             raise invalid(field, f"Is another name for {ALIASES[field]}. Give only one.")
         values[ALIASES.get(field, field)] = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(values.get("triggers"), list):
-        values["triggers"] = [_with_real_id(condition) for condition in values["triggers"]]
+    if isinstance(triggers := values.get("triggers"), list):
+        values["triggers"] = [_with_real_id(condition) for condition in triggers]
     if "params" in values:
         values["params"] = as_params(values["params"])
     if (handler := values.pop("handler", None)) is not None:

@@ -1,6 +1,6 @@
 """What this app knows of handlers: their names, and the payload type that mypy holds a caller to."""
 
-from typing import Any, Generic, TypeVar
+from typing import Generic, Never, TypeVar
 
 from schedulers.text.json_types import JsonObject
 
@@ -16,4 +16,4 @@ class Named(Generic[P_contra]):
 
 
 #: Filled by `workers.handler`.
-registered: dict[str, Named[Any]] = {}
+registered: dict[str, Named[Never]] = {}

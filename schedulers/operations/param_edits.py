@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from schedulers.models.columns import json_text
+from schedulers.text.json_types import JsonObject
 
 #: These values are too common to show that a new key is a removed one under another name.
 COMMON = ("true", "false", "null", "0", "1", '""', "[]", "{}")
@@ -12,13 +12,13 @@ COMMON = ("true", "false", "null", "0", "1", '""', "[]", "{}")
 
 @dataclass(frozen=True)
 class Edit:
-    after: Any
+    after: JsonObject
     #: What was edited. With None, `after` replaces any params whole.
-    before: Any = None
+    before: JsonObject | None = None
 
-    def onto(self, params: Any) -> Any:
+    def onto(self, params: object) -> JsonObject:
         """What the edit left alone stays as it is in `params`, at any depth, such as a template or another date."""
-        if not all(isinstance(side, dict) for side in (self.before, self.after, params)):
+        if not (isinstance(self.before, dict) and isinstance(self.after, dict) and isinstance(params, dict)):
             return self.after
         removed = [key for key in self.before if key not in self.after]
         # A key that the edit only renamed keeps the value that it has in `params`.
@@ -27,7 +27,7 @@ class Edit:
         edited = {key: value for key, value in params.items() if key not in removed}
         for key, value in changed(self.before, self.after).items():
             if key in self.before:
-                edited[key] = Edit(value, self.before[key]).onto(params.get(key))
+                edited[key] = Edit(self.after[key], self.before[key]).onto(params.get(key))
             else:
                 edited[key] = renamed.get(json_text(value), value)
         return edited

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from django.db.models import QuerySet
 
@@ -41,7 +40,7 @@ def get(execution_id: int | str) -> SchedulerExecution:
 
 def run(
     reference: schedules.Reference,
-    request: Mapping[str, Any] | None = None,
+    request: Mapping[str, object] | None = None,
     *,
     by: Actor = PYTHON,
     literal: bool = False,
@@ -52,7 +51,11 @@ def run(
 
 
 def run_many(
-    reference: schedules.Reference, requests: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON, literal: bool = False
+    reference: schedules.Reference,
+    requests: Sequence[Mapping[str, object]],
+    *,
+    by: Actor = PYTHON,
+    literal: bool = False,
 ) -> list[SchedulerExecution]:
     """One execution for each request, all or nothing. With `literal`, the requests' params hold no templates."""
     return asking.ask(schedules.get(reference), requests, by=by, literal=literal)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db.models import QuerySet
 
@@ -44,7 +44,7 @@ def _find(reference: Reference, rows: "QuerySet[Scheduler, T]") -> T:
     return found
 
 
-def check(values: Mapping[str, Any], existing: Scheduler | None = None) -> Scheduler:
+def check(values: Mapping[str, object], existing: Scheduler | None = None) -> Scheduler:
     """What `create` or `update` would store, without storing it."""
     given = parsing.parse(SchedulerFields, values).given()
     scheduler = deepcopy(existing) if existing else Scheduler()
@@ -53,12 +53,12 @@ def check(values: Mapping[str, Any], existing: Scheduler | None = None) -> Sched
     return scheduler
 
 
-def create(values: Mapping[str, Any], *, by: Actor = PYTHON) -> Scheduler:
+def create(values: Mapping[str, object], *, by: Actor = PYTHON) -> Scheduler:
     with parsing.only_item():
         return create_many([values], by=by)[0]
 
 
-def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
+def create_many(items: Sequence[Mapping[str, object]], *, by: Actor = PYTHON) -> list[Scheduler]:
     """All or nothing."""
     parsing.check_length(items)
     return Creation(items, by).store()
@@ -66,7 +66,7 @@ def create_many(items: Sequence[Mapping[str, Any]], *, by: Actor = PYTHON) -> li
 
 def update(
     reference: Reference,
-    values: Mapping[str, Any],
+    values: Mapping[str, object],
     *,
     by: Actor = PYTHON,
     version: int | None = None,
@@ -83,12 +83,12 @@ def update(
         return Edits({id_of(reference): values}, by, version=version, may_restart=may_restart).store()[0]
 
 
-def update_many(edits: Mapping[int, Mapping[str, Any]], *, by: Actor = PYTHON) -> list[Scheduler]:
+def update_many(edits: Mapping[int, Mapping[str, object]], *, by: Actor = PYTHON) -> list[Scheduler]:
     """By id, all or nothing."""
     return Edits(edits, by).store()
 
 
-def update_all(ids: Iterable[int], values: Mapping[str, Any], *, by: Actor = PYTHON) -> list[Scheduler]:
+def update_all(ids: Iterable[int], values: Mapping[str, object], *, by: Actor = PYTHON) -> list[Scheduler]:
     """Give each the same values, all or nothing."""
     with parsing.only_item():
         return update_many(dict.fromkeys(ids, values), by=by)

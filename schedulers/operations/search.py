@@ -225,7 +225,9 @@ def _walk(source: Source, wanted: Query, period: Period, start: Position | None,
             return
 
 
-def window_end(entries: QuerySet[Any], by_slot: bool = False, ascending: bool = False) -> Position | None:
+def window_end(
+    entries: QuerySet[SchedulerExecution], by_slot: bool = False, ascending: bool = False
+) -> Position | None:
     """None for the last window."""
     if by_slot:
         slots = entries.order_by("scheduled_for" if ascending else "-scheduled_for").values_list(

@@ -3,7 +3,6 @@
 import re
 from datetime import datetime
 from http.client import HTTPException
-from typing import Any
 
 from django.core import checks
 
@@ -40,7 +39,7 @@ class Heartbeat(Loop):
         return None
 
 
-def check_url(**_: Any) -> list[checks.CheckMessage]:
+def check_url(**_: object) -> list[checks.CheckMessage]:
     if not URL() or re.fullmatch(r"https?://[^\s/@]+(/\S*)?", URL()):
         return []
     return [checks.Error(f"{URL.name} must be an http:// or https:// address with no login in it.", id="onbeat.E801")]

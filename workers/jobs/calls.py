@@ -19,6 +19,6 @@ def of(params: JsonObject) -> Call:
     return Call([], params)
 
 
-def as_params(args: Sequence[Any], kwargs: JsonObject) -> JsonObject:
+def as_params(args: Sequence[object], kwargs: JsonObject) -> JsonObject:
     """The plain form wherever it is unambiguous, so that `key`, `unique` and searches can see the arguments."""
     return kwargs if not args and of(kwargs).kwargs is kwargs else {"args": list(args), "kwargs": kwargs}

@@ -21,6 +21,7 @@ from schedulers.errors import invalid
 from schedulers.lifecycle.records import NO_EXECUTION
 from schedulers.models import Worker
 from schedulers.process.log import container_id
+from schedulers.text.json_types import JsonObject
 from schedulers.timing import rates
 from workers.jobs import calls, celery_retries, celery_time_limits, interruption, results
 from workers.jobs.errors import JobFailed, Snooze, reason_for
@@ -38,7 +39,7 @@ def load() -> None:
         settings.LOGGING_CONFIG = configure
 
 
-def defaults(name: str) -> dict[str, Any] | None:
+def defaults(name: str) -> JsonObject | None:
     """The task's own options, under a scheduler's names for them. Nothing, if this process lacks the task."""
     if (task := current_app.tasks.get(name)) is None:
         return None
@@ -68,7 +69,10 @@ def _rate(task: Task) -> str | None:
 
 
 def queue_of(
-    task: Task, given: str | Queue | None = None, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    task: Task,
+    given: str | Queue | None = None,
+    args: Sequence[object] = (),
+    kwargs: Mapping[str, object] | None = None,
 ) -> str:
     """The queue that the project routes a call to. Celery's default queue is onbeat's `default`."""
     app = task.app
@@ -98,7 +102,7 @@ def _call(worker: Worker, task: Task, params: dict[str, Any]) -> calls.Call:
     return call._replace(kwargs={key: value for key, value in call.kwargs.items() if takes_any or key in taken})
 
 
-def run(worker: Worker, name: str, job: Job[Any]) -> Any:
+def run(worker: Worker, name: str, job: Job[Any]) -> object:
     if name not in current_app.tasks:
         load()
     if (task := current_app.tasks.get(name)) is None:

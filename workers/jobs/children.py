@@ -50,7 +50,7 @@ class Pages(Sequence[T]):
         return f"<{len(self):,} children of {self._wait['target']}>"
 
 
-def results_of(host: Host, stored: Stored, target: object) -> Sequence[Any]:
+def results_of(host: Host, stored: Stored, target: object) -> Sequence[object]:
     """A plain list, if the results were few and small enough to be stored with the step."""
     read = result_reader(target)
     if stored.result is None:
@@ -66,7 +66,7 @@ def outcomes_of(host: Host, stored: Stored) -> Sequence[ChildOutcome]:
     return Pages(host, stored, outcome)
 
 
-def result_reader(target: object) -> Callable[[str | None], Any]:
+def result_reader(target: object) -> Callable[[str | None], object]:
     """A handler's result comes back as the type that its function is declared to return."""
     return getattr(target, "read_result", None) or _as_json
 

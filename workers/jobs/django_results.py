@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from django.tasks import (
     DEFAULT_TASK_BACKEND_ALIAS,
@@ -28,8 +28,12 @@ from schedulers.models.audit import PYTHON
 from schedulers.operations import asking, declarations, runs
 from schedulers.operations.own_schedulers import Code
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 from workers.jobs import calls
 from workers.jobs.definition import DJANGO_TASK
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 STATUSES = {
     "running": TaskResultStatus.RUNNING,
@@ -55,7 +59,7 @@ class TaskName(NamedTuple):
         """The name of its worker and its scheduler."""
         return self.path if self.alias == DEFAULT_TASK_BACKEND_ALIAS else f"{self.path}@{self.alias}"
 
-    def defaults(self) -> dict[str, Any] | None:
+    def defaults(self) -> JsonObject | None:
         """The options of its backend.
 
         None if the alias names a backend that is not onbeat's, as in a project's tests.
@@ -72,7 +76,7 @@ class TaskName(NamedTuple):
         return found
 
 
-def enqueue(task: Task[..., Any], alias: str, args: Iterable[Any], kwargs: dict[str, Any]) -> TaskResult[..., Any]:
+def enqueue(task: Task[P, R], alias: str, args: Iterable[object], kwargs: JsonObject) -> TaskResult[P, R]:
     name = TaskName(task.module_path, alias)
     name.find()  # Raises if no worker could.
     at = task.run_after
@@ -127,7 +131,7 @@ class Stored(NamedTuple):
             execution, list(execution.past_attempts.filter(number__lte=ended).order_by("number")) if ended else []
         )
 
-    def as_result(self, declared: Task[..., Any], alias: str) -> TaskResult[..., Any]:
+    def as_result(self, declared: Task[P, R], alias: str) -> TaskResult[P, R]:
         """With the task as it was enqueued."""
         run, task = self.execution, declared
         asked = run.overrides or {}
@@ -141,7 +145,7 @@ class Stored(NamedTuple):
             )
         return self.result_of(task, alias)
 
-    def result_of(self, task: Task[..., Any], alias: str) -> TaskResult[..., Any]:
+    def result_of(self, task: Task[P, R], alias: str) -> TaskResult[P, R]:
         run, call = self.execution, calls.of(self.execution.params)
         errors = [_error(attempt) for attempt in self.attempts if attempt.ending != Attempt.Ending.SNOOZED]
         if run.state in ("cancelled", "skipped") and not (errors and self.attempts[-1].ending == run.state):
@@ -150,7 +154,7 @@ class Stored(NamedTuple):
             )
         last = [run] if run.state in ("running", "succeeded") else []
         tries: list[Attempt | SchedulerExecution] = [*self.attempts, *last]
-        result: TaskResult[..., Any] = TaskResult(
+        result: TaskResult[P, R] = TaskResult(
             task=task,
             id=str(run.pk),
             status=STATUSES.get(run.state, TaskResultStatus.READY),
@@ -167,7 +171,7 @@ class Stored(NamedTuple):
         return with_value(result, run.result)
 
 
-def with_value(result: TaskResult[..., Any], value: object) -> TaskResult[..., Any]:
+def with_value(result: TaskResult[P, R], value: object) -> TaskResult[P, R]:
     """A result is frozen, and Django's own backends set its value in this way too."""
     object.__setattr__(result, "_return_value", value)
     return result

@@ -147,7 +147,7 @@ def check_params(worker: "Worker", name: str, params: str, *, complete: bool) ->
         declared.read(params, complete=complete, exact=not worker.steps)
 
 
-def run(worker: "Worker", name: str, job: Job[Any]) -> Any:
+def run(worker: "Worker", name: str, job: Job[Any]) -> object:
     known = registered.get(name)
     if known is None:
         raise JobFailed(f"This Celery worker has no handler named {name!r}; is its module in ONBEAT_MODULES?")

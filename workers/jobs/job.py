@@ -86,7 +86,7 @@ class Job(Generic[P]):
         return json.loads(self.claim.inputs or "null") or []
 
     @property
-    def results(self) -> dict[str, Any]:
+    def results(self) -> JsonObject:
         """The steps that have succeeded, in this attempt or an earlier one, with what each returned."""
         return {name: self._steps.result_of(name) for name in self._steps.returned}
 
@@ -102,7 +102,7 @@ class Job(Generic[P]):
     def step(self, name: str) -> "StepBlock": ...
     @overload
     def step(self, name: str, function: Callable[[], T]) -> T: ...
-    def step(self, name: str, function: Callable[[], Any] | None = None) -> Any:
+    def step(self, name: str, function: Callable[[], object] | None = None) -> object:
         """A named step, with its own state, time and log.
 
         `with job.step(name):` runs on every attempt. `job.step(name, function)` runs until it has succeeded once;
@@ -116,7 +116,7 @@ class Job(Generic[P]):
     ) -> Awaitable[list[T]]: ...
     @overload
     def parallel(self, calls: Iterable[Callable[[], T]], *, concurrency: int = 10) -> list[T]: ...
-    def parallel(self, calls: Iterable[Any], *, concurrency: int = 10) -> Any:
+    def parallel(self, calls: Iterable[object], *, concurrency: int = 10) -> object:
         """Run the calls, at most `concurrency` at once, and give their results in order. Await it in async code.
 
         After a failure or a cancellation no more are started, and the first error is raised.
@@ -130,8 +130,8 @@ class Job(Generic[P]):
     @overload
     def call(self, name: str, target: "Handler[Q, T]", payload: Q | None = None) -> T: ...
     @overload
-    def call(self, name: str, target: "Reference", payload: Any = None) -> Any: ...
-    def call(self, name: str, target: Any, payload: Any = None) -> Any:
+    def call(self, name: str, target: "Reference", payload: object = None) -> Any: ...
+    def call(self, name: str, target: object, payload: object = None) -> object:
         """Run a handler or any scheduler as a child, and give its result. Raises `ChildFailed`."""
         return _waits().call(self._steps, name, target, payload)
 
@@ -141,9 +141,11 @@ class Job(Generic[P]):
     ) -> Sequence[T]: ...
     @overload
     def map(
-        self, name: str, target: "Reference", items: Iterable[Any], *, concurrency: int | None = None
+        self, name: str, target: "Reference", items: Iterable[object], *, concurrency: int | None = None
     ) -> Sequence[Any]: ...
-    def map(self, name: str, target: Any, items: Iterable[Any], *, concurrency: int | None = None) -> Any:
+    def map(
+        self, name: str, target: object, items: Iterable[object], *, concurrency: int | None = None
+    ) -> Sequence[object]:
         """Run a child for each payload, and give their results in order. Raises `ChildFailed` once all have ended."""
         return _waits().map_(self._steps, name, target, items, concurrency)
 
@@ -152,7 +154,7 @@ class Job(Generic[P]):
         return _waits().sleep(self._steps, name, until)
 
     def wait_for(
-        self, name: str, event: str, *, match: Mapping[str, Any] | None = None, timeout: Seconds | None = None
+        self, name: str, event: str, *, match: Mapping[str, object] | None = None, timeout: Seconds | None = None
     ) -> Any:
         """The payload of the first such event since this run was made. Raises `TimeoutError`."""
         return _waits().wait_for(self._steps, name, event, match, timeout)
@@ -189,7 +191,7 @@ if TYPE_CHECKING:
         @overload  # type: ignore[override]
         async def call(self, name: str, target: Handler[Q, T], payload: Q | None = None) -> T: ...
         @overload
-        async def call(self, name: str, target: Reference, payload: Any = None) -> Any: ...
+        async def call(self, name: str, target: Reference, payload: object = None) -> Any: ...
         async def call(self, *args: Any, **options: Any) -> Any: ...
 
         @overload  # type: ignore[override]
@@ -198,19 +200,19 @@ if TYPE_CHECKING:
         ) -> Sequence[T]: ...
         @overload
         async def map(
-            self, name: str, target: Reference, items: Iterable[Any], *, concurrency: int | None = None
+            self, name: str, target: Reference, items: Iterable[object], *, concurrency: int | None = None
         ) -> Sequence[Any]: ...
         async def map(self, *args: Any, **options: Any) -> Any: ...
 
         async def sleep(self, name: str, until: Seconds | datetime) -> None: ...  # type: ignore[override]
 
         async def wait_for(
-            self, name: str, event: str, *, match: Mapping[str, Any] | None = None, timeout: Seconds | None = None
+            self, name: str, event: str, *, match: Mapping[str, object] | None = None, timeout: Seconds | None = None
         ) -> Any: ...
 
         async def approval(  # type: ignore[override]
             self, name: str, question: str, *, group: str | None = None, timeout: Seconds | None = None
-        ) -> dict[str, Any]: ...
+        ) -> JsonObject: ...
 
 else:
     AsyncJob = Job

@@ -100,7 +100,7 @@ class WorkerKind:
             is_async=bool(known and inspect.iscoroutinefunction(known.function)),
         )
 
-    def run(self, target: Worker, job: Job[Any]) -> Any:
+    def run(self, target: Worker, job: Job[Any]) -> object:
         if target.problem:
             raise JobFailed(target.problem, permanent=True)
         if target.handler and not target.params_schema:
@@ -192,7 +192,7 @@ def _needs_own_process(action: Action) -> bool:
     return action.type != "task"
 
 
-def _run(worker: Worker, action: Action, job: Job[Any]) -> Any:
+def _run(worker: Worker, action: Action, job: Job[Any]) -> object:
     return _type_of(action).run(worker, action.value, job)
 
 
@@ -204,7 +204,7 @@ def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> JsonObje
     return {step: result for step, result in results.items() if result is not None} or None
 
 
-def _run_step(worker: Worker, action: Action, job: Job[Any]) -> Any:
+def _run_step(worker: Worker, action: Action, job: Job[Any]) -> object:
     try:
         return _run(worker, action, job)
     except SystemExit as error:

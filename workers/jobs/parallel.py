@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import partial
@@ -13,13 +13,15 @@ from workers.jobs.errors import Cancellation, JobFailed
 from workers.jobs.steps import LEFT_OPEN, in_transaction
 
 
-def run(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> Any:
+def run(calls: Iterable[object], concurrency: int, cancelled: Cancellation) -> list[object] | Awaitable[list[object]]:
     if concurrency < 1:
         raise ValueError("concurrency must be at least 1.")
-    return (_as_tasks if coroutines.loop_is_running() else _in_threads)(calls, concurrency, cancelled)
+    if coroutines.loop_is_running():
+        return _as_tasks(calls, concurrency, cancelled)
+    return _in_threads(calls, concurrency, cancelled)
 
 
-def _in_threads(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> list[Any]:
+def _in_threads(calls: Iterable[object], concurrency: int, cancelled: Cancellation) -> list[object]:
     def whole(call: Any) -> Any:
         result = _call(call)
         return coroutines.complete(result, cancelled) if inspect.isawaitable(result) else result
@@ -37,7 +39,7 @@ def _in_threads(calls: Iterable[Any], concurrency: int, cancelled: Cancellation)
     return [future.result() for future in started]
 
 
-async def _as_tasks(calls: Iterable[Any], concurrency: int, cancelled: Cancellation) -> list[Any]:
+async def _as_tasks(calls: Iterable[object], concurrency: int, cancelled: Cancellation) -> list[object]:
     room, loop = asyncio.Semaphore(concurrency), asyncio.get_running_loop()
 
     async def whole(call: Any) -> Any:

@@ -22,7 +22,7 @@ class PayloadType:
         self.decides_on_extras = "extra" in config
 
     @classmethod
-    def of(cls, function: Callable[..., Any]) -> "PayloadType | None":
+    def of(cls, function: Callable[..., object]) -> "PayloadType | None":
         """From the `Job[...]` that annotates the function's first parameter."""
         annotation = next(iter(inspect.signature(function).parameters.values())).annotation
         try:
@@ -34,7 +34,7 @@ class PayloadType:
             cause = str(error).splitlines()[0]
             raise ImproperlyConfigured(f"The payload type of {function.__name__} cannot be used: {cause}") from error
 
-    def read(self, text: str, *, complete: bool = True, exact: bool = False) -> Any:
+    def read(self, text: str, *, complete: bool = True, exact: bool = False) -> object:
         """Raises a ValidationError that names each bad field. With `exact`, an unknown field is one."""
         try:
             return self.adapter.validate_json(text, extra="forbid" if exact and not self.decides_on_extras else None)
@@ -53,7 +53,7 @@ def _cause(detail: Any) -> str:
     return f"{'.'.join(map(str, detail['loc']))}: {cause}." if detail["loc"] else f"{cause}."
 
 
-def result_reader(function: Callable[..., Any]) -> Callable[[str | None], Any] | None:
+def result_reader(function: Callable[..., object]) -> Callable[[str | None], Any] | None:
     """What reads a stored result as the function's return type. One that does not fit the type stays plain JSON."""
     try:
         declared = get_type_hints(function).get("return", Any)

@@ -5,7 +5,7 @@ import json
 import sys
 import threading
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from django.db import connections
@@ -59,7 +59,7 @@ class Steps:
         self._numbered = max((step.number or 0 for step in history), default=0)
         self._lock = threading.Lock()
 
-    def result_of(self, name: str) -> Any:
+    def result_of(self, name: str) -> object:
         return json.loads(self.returned.get(name) or "null")
 
     def next_number(self) -> int:
@@ -73,7 +73,7 @@ class Steps:
         self.block_name = name
         return StepBlock(self, name)
 
-    def once(self, name: str, function: Callable[[], Any]) -> Any:
+    def once(self, name: str, function: Callable[[], object]) -> object:
         """The result has been through JSON, so that it is the same whether or not the step ran in this pass."""
         stored = self.take(name, "code")
         if coroutines.loop_is_running():
@@ -85,9 +85,7 @@ class Steps:
         self.used.add(name)
         return self.result_of(name)
 
-    async def _once_awaited(
-        self, name: str, stored: Stored | None, function: Callable[[], Awaitable[Any] | Any]
-    ) -> Any:
+    async def _once_awaited(self, name: str, stored: Stored | None, function: Callable[[], object]) -> object:
         if not self._replay(name, stored):
             async with StepBlock(self, name) as block:
                 value = function()

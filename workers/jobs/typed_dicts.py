@@ -15,7 +15,7 @@ from pydantic_core import CoreSchema
 HOOK = "__get_pydantic_core_schema__"
 
 
-def allow_within(declared: Any) -> None:
+def allow_within(declared: object) -> None:
     """Have each `typing.TypedDict` in a type, however deep, validated as its twin from `typing_extensions`."""
     if sys.version_info >= (3, 12):
         return

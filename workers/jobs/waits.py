@@ -5,10 +5,10 @@ Each gives its stored result if it has one. Otherwise it notes what to wait for,
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from schedulers import conf, db
 from schedulers.lifecycle.records import Wait, WaitDetail
@@ -25,6 +25,7 @@ LONGEST_WAIT = 100 * 366 * 86400
 # How many turns of the event loop other branches get, in which to reach waits of their own.
 IDLE_TURNS = 10
 
+T = TypeVar("T")
 Seconds = float | timedelta
 
 
@@ -36,14 +37,16 @@ class Request(NamedTuple):
     payloads: tuple[str, ...] = ()
 
 
-def call(steps: Steps, name: str, target: object, payload: object) -> Any:
+def call(steps: Steps, name: str, target: object, payload: object) -> object:
     def request() -> Request:
         return Request(_target(target), payloads=(_payload(payload, "The payload"),))
 
     return _wait(steps, name, "call", request, lambda stored: children.result_reader(target)(stored.result))
 
 
-def map_(steps: Steps, name: str, target: object, items: Iterable[object], concurrency: int | None) -> Any:
+def map_(
+    steps: Steps, name: str, target: object, items: Iterable[object], concurrency: int | None
+) -> Sequence[object] | StepCall:
     def request() -> Request:
         if concurrency is not None and not (isinstance(concurrency, int) and concurrency >= 1):
             raise PermanentError(f"A map's concurrency is a whole number of at least 1, not {concurrency!r:.80}.")
@@ -58,7 +61,7 @@ def map_(steps: Steps, name: str, target: object, items: Iterable[object], concu
     return _wait(steps, name, "map", request, lambda stored: children.results_of(steps.host, stored, target))
 
 
-def sleep(steps: Steps, name: str, until: Seconds | datetime) -> Any:
+def sleep(steps: Steps, name: str, until: Seconds | datetime) -> StepCall | None:
     def request() -> Request:
         if not isinstance(until, datetime):
             return Request({}, _after(until, "A sleep"))
@@ -69,7 +72,9 @@ def sleep(steps: Steps, name: str, until: Seconds | datetime) -> Any:
     return _wait(steps, name, "sleep", request, lambda stored: None)
 
 
-def wait_for(steps: Steps, name: str, event: str, match: Mapping[str, Any] | None, timeout: Seconds | None) -> Any:
+def wait_for(
+    steps: Steps, name: str, event: str, match: Mapping[str, object] | None, timeout: Seconds | None
+) -> object:
     def request() -> Request:
         if not (isinstance(event, str) and event and event == db.storable(event, 200)):
             raise PermanentError(f"An event's name is text of 1 to 200 characters, not {event!r:.80}.")
@@ -78,14 +83,16 @@ def wait_for(steps: Steps, name: str, event: str, match: Mapping[str, Any] | Non
     return _wait(steps, name, "event", request, _result)
 
 
-def approval(steps: Steps, name: str, question: str, group: str | None, timeout: Seconds | None) -> Any:
+def approval(steps: Steps, name: str, question: str, group: str | None, timeout: Seconds | None) -> object:
     def request() -> Request:
         return Request({"question": str(question)[:2000], "group": group and str(group)}, _deadline(timeout))
 
     return _wait(steps, name, "approval", request, _result)
 
 
-def _wait(steps: Steps, name: str, kind: str, request: Callable[[], Request], read: Callable[[Stored], Any]) -> Any:
+def _wait(
+    steps: Steps, name: str, kind: str, request: Callable[[], Request], read: Callable[[Stored], T]
+) -> T | StepCall:
     def settled() -> Stored | None:
         """The step if it has succeeded, or nothing once the run is to wait for it."""
         if outer := current_step.get():
@@ -107,7 +114,7 @@ def _wait(steps: Steps, name: str, kind: str, request: Callable[[], Request], re
             steps.waits.append(Wait(number, name, kind, **request()._asdict()))
         return None
 
-    async def awaited() -> Any:
+    async def awaited() -> T:
         if stored := settled():
             return read(stored)
         try:

@@ -4,9 +4,9 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable
-from typing import Any
 
 from schedulers.text import wording
+from schedulers.text.json_types import JsonObject
 from workers.jobs.errors import JobFailed
 
 MARK = "\ufffd"
@@ -57,13 +57,16 @@ class Replacements:
         codes = wording.some_of(f"U+{ord(character):04X}" for character in self._replaced)
         return codes and f"{MARK} stands for a character that no installed font can print: {codes}."
 
-    def apply(self, data: Any) -> Any:
-        """A copy of JSON data, with the marks in its texts."""
+    def apply(self, data: JsonObject) -> JsonObject:
+        """A copy, with the marks in its texts."""
+        return {key: self._marked(value) for key, value in data.items()}
+
+    def _marked(self, data: object) -> object:
         if isinstance(data, str):
             return self._pattern.sub(self._mark, data)
         if isinstance(data, dict):
-            return {key: self.apply(value) for key, value in data.items()}
-        return list(map(self.apply, data)) if isinstance(data, list | tuple) else data
+            return self.apply(data)
+        return list(map(self._marked, data)) if isinstance(data, list | tuple) else data
 
     def learn(self, missing: set[str]) -> bool:
         """Returns whether any of them is new. Raises JobFailed for a letter of a script that has no font at all."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise, zip_longest
 from typing import Any
 
+from schedulers.text.json_types import JsonObject
 from workers.reports.drawing import text_width
 from workers.reports.glyphs import RIGHT_TO_LEFT, printable
 from workers.reports.profiles import Profile
@@ -61,7 +62,7 @@ class Grid:
     def fits(self, width: float) -> bool:
         return _least(self.spans) * COMFORTABLE <= width
 
-    def tables(self, width: float) -> list[dict[str, Any]]:
+    def tables(self, width: float) -> list[JsonObject]:
         """One table; or, if even small print is too wide, several that each repeat the first column."""
         first, *others = self.spans
         size = next((size for size in SIZES if _least(self.spans) * size <= width), None)

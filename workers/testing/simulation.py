@@ -15,7 +15,7 @@ from contextlib import (
 from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Concatenate, Self, cast
 from unittest import mock
 
 from django.db import DatabaseError, connection
@@ -38,7 +38,7 @@ from schedulers.watchers import polling
 from workers.alerts import chores as alerts
 from workers.jobs import coroutines
 from workers.jobs.errors import Cancellation
-from workers.jobs.host import current_step
+from workers.jobs.host import A, T, current_step
 from workers.jobs.job import Job
 from workers.runtime import attempt, recorder, targets
 from workers.runtime.watch import Run
@@ -216,10 +216,10 @@ class _Host:
     def note_begun(self, step: Try) -> None:
         self.run.begun = (self.run.begun or {}) | {step.number: step}
 
-    def call(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    def call(self, function: Callable[Concatenate[Claim, A], T], /, *args: A.args, **named: A.kwargs) -> T:
         return coroutines.outside_the_loop(partial(function, self.run.claim, *args, **named))
 
-    async def call_async(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    async def call_async(self, function: Callable[Concatenate[Claim, A], T], /, *args: A.args, **named: A.kwargs) -> T:
         return self.call(function, *args, **named)
 
     def wait_briefly(self, call: Wait) -> None:
