@@ -38,9 +38,9 @@ class Command(base.Command):
         threads = [LoopThread(supervisor.lease), LoopThread(supervisor)]
         for thread in threads:
             thread.start()
-        wiring.start_lookout()
+        wiring.start_beat_monitor()
         os.read(woken, 1)
-        wiring.stop_lookout()
+        wiring.stop_beat_monitor()
 
         supervisor.stop_services(hurried=lambda: len(interrupts) > 1)
         for thread in threads:
