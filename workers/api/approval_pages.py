@@ -1,34 +1,23 @@
 """The pages on which people decide approvals. They need no admin rights."""
 
-from django.contrib.auth.decorators import login_not_required, login_required
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
-from django.views.decorators.cache import never_cache
-from django.views.decorators.csrf import csrf_protect
-from django.views.decorators.http import require_http_methods
 
 from schedulers import permissions
-from schedulers.admin import submissions
 from schedulers.conf import TIMEZONE
 from schedulers.errors import Conflict, NotFound, error_message
 from schedulers.models import Step
 from schedulers.models.audit import Actor
 from schedulers.pipelines import approvals
-from workers.api.pages import LOGIN
+from workers.api.pages import page_with_a_form
 from workers.delivery.links import to_page
 
 SHOWN = 100
 
 
-@never_cache
-@csrf_protect
-@require_http_methods(["GET", "HEAD", "POST"])
-@login_not_required
-@submissions.marking_unsent
-@login_required(login_url=LOGIN)
-@submissions.once
+@page_with_a_form
 def approvals_page(request: HttpRequest, id: int | None = None) -> HttpResponse:
     """One run's approvals, decided or not, or else all that wait."""
     error, status = "", 200

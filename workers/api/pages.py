@@ -1,5 +1,7 @@
 """Pages for recipients, who need no admin rights: the inbox, and download links."""
 
+from collections.abc import Callable
+
 from django.conf import settings
 from django.contrib.auth import views as auth_views
 from django.contrib.auth.decorators import login_not_required, login_required
@@ -24,13 +26,14 @@ LOGIN = "onbeat:login"
 OWN_LOGIN = Setting("ONBEAT_INBOX_LOGIN", False)
 
 
-@never_cache
-@csrf_protect
-@require_http_methods(["GET", "HEAD", "POST"])
-@login_not_required
-@submissions.marking_unsent
-@login_required(login_url=LOGIN)
-@submissions.once
+def page_with_a_form(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponseBase]:
+    """For anybody who is logged in. A form that is sent twice is acted on once."""
+    logged_in = submissions.marking_unsent(login_required(submissions.once(view), login_url=LOGIN))
+    # A host's login middleware would send people to its own login, and not to `LOGIN`.
+    return never_cache(csrf_protect(require_http_methods(["GET", "HEAD", "POST"])(login_not_required(logged_in))))
+
+
+@page_with_a_form
 def inbox_page(request: HttpRequest) -> HttpResponse:
     items = inbox.of(request.user)
     if request.method == "POST":
