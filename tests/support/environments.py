@@ -28,25 +28,30 @@ def lowest():
     return _make(".venv-lowest", "3.11", EXTRAS, [*map("==".join, minimums().items()), *TEST_TOOLS])
 
 
-def minimums():
+def requirements():
+    """By name, with those of the extras that users install."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = project["dependencies"] + [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
+    return {requirement.name: requirement for requirement in map(Requirement, lines)}
+
+
+def minimums():
     return {
-        requirement.name: bound.version
-        for requirement in map(Requirement, lines)
+        name: bound.version
+        for name, requirement in requirements().items()
         for bound in requirement.specifier
         if bound.operator == ">="
     }
 
 
-def _make(name, python_version, extras, requirements):
+def _make(name, python_version, extras, pins):
     """The environment's interpreter, or None without that Python or a package index."""
     if python := pythons.find(python_version):
         folder = ROOT / name
         wanted, resolved = folder / "requirements.in", folder / "requirements.txt"
         with suppress(pytest.skip.Exception):
             run_uv("venv", "--allow-existing", "--python", python, folder)
-            wanted.write_text("\n".join([f"-e {ROOT.as_uri()}[{','.join(extras)}]", *requirements]))
+            wanted.write_text("\n".join([f"-e {ROOT.as_uri()}[{','.join(extras)}]", *pins]))
             # uv keeps each version that is already in its output file, unless a requirement rules it out.
             shutil.copy(ROOT / "constraints.txt", resolved)
             run_uv("pip", "compile", "--python", folder, "--output-file", resolved, wanted)

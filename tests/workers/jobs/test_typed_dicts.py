@@ -1,6 +1,7 @@
 """`typing.TypedDict` as a payload. Python 3.11 needs onbeat's help, and later ones must give the same results."""
 
 import json
+import sys
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Generic, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
@@ -74,3 +75,13 @@ def test_one_keeps_its_inherited_and_optional_keys_and_its_config():
     with pytest.raises(ValidationError) as raised:
         read(Strict, {"other": 1})
     assert set(raised.value.messages) == {"day: Field required.", "other: Unknown field."}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes any TypedDict there")
+def test_pydantic_itself_is_not_patched():
+    class Unrelated(TypedDict):
+        day: date
+
+    read(Tree, {"day": TEXT})
+    with pytest.raises(pydantic.PydanticUserError, match="typing_extensions"):
+        pydantic.TypeAdapter(Unrelated)
