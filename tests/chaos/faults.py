@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 import psycopg
 import pymysql
 
+from tests.chaos.jobs import pin
+
 OUT_OF_REACH = (psycopg.OperationalError, pymysql.OperationalError, sqlite3.OperationalError)
 BAD_VALUES = {
     "postgres": [("end_at", "'infinity'"), ("retry_delay", "'NaN'"), ("params", "'{{'")],
@@ -135,25 +137,37 @@ class Faults:
             free = {str(member.process.pid): member for member in self.cluster.members if not member.taken}
             return [(run, free[pid]) for run in held if (pid := run["claimed_by"].rpartition("-")[2]) in free]
 
-        for _ in range(5):
+        for _ in range(10):
             run, member = self.random.choice((yield from self._answer(busy)))
-            same = f'SELECT 1 FROM "SchedulerExecution" WHERE id = {run["id"]}'
-            still_held = f"{same} AND attempt = {run['attempt']} AND phase = 'running'"
-            moved_on = f"{same} AND (attempt > {run['attempt']} OR phase IS NULL)"
-            until = time.monotonic() + 4 * self.lease
-            with self._acting_on(member) as process:
-                process.send_signal(signal.SIGSTOP)
-                # The job may have ended between the look and the signal. Then nothing is stale, and it aims again.
-                yield 0.5
-                [caught] = yield from self._answer(lambda sql=still_held: [bool(self.cluster.sql(sql))])
-                if caught:
-                    yield self.lease
-                    yield from self._answer(
-                        lambda sql=moved_on, end=until: time.monotonic() > end or self.cluster.sql(sql)
-                    )
-                process.send_signal(signal.SIGCONT)
-            if caught:
+            with self._acting_on(member):
+                with self._pinning(run["id"], run["attempt"]) as is_alive:
+                    yield 0.3
+                    # The job may have ended since the look, or not have started yet.
+                    if not is_alive():
+                        continue
+                    member.process.send_signal(signal.SIGSTOP)
+                yield from self._wake_beside_the_retry(member, run)
                 return
+
+    def _wake_beside_the_retry(self, member, run):
+        """The retry lasts until the stale finish has come. Another fault may get in the way, so waits are bounded."""
+        unfinished = f'SELECT 1 FROM "SchedulerExecution" WHERE id = {run["id"]} AND phase IS NOT NULL'
+        with self._pinning(run["id"], run["attempt"] + 1) as is_alive:
+            yield from self._wait_for(lambda: is_alive() or not self.cluster.sql(unfinished), 4 * self.lease)
+            member.process.send_signal(signal.SIGCONT)
+            yield from self._wait_for(lambda: member in self.cluster.serving(), self.lease)
+            yield 1
+
+    @contextmanager
+    def _pinning(self, execution_id, attempt):
+        """Keeps an attempt from ending. Gives a function that says whether it has been seen running."""
+        (path := pin(self.cluster.folder, execution_id, attempt)).touch()
+        yield lambda: path.exists() and bool(path.read_text())
+        path.unlink(missing_ok=True)
+
+    def _wait_for(self, condition, seconds):
+        until = time.monotonic() + seconds
+        yield from self._answer(lambda: time.monotonic() > until or condition())
 
     def kill_a_job(self):
         """A runner, or the fork server above it."""

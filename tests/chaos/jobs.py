@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -27,10 +28,22 @@ def note(job, event):
     os.write(ledger(), f"{job.id} {job.attempt} {event} {time.monotonic()}\n".encode())
 
 
+def pin(folder, execution_id, attempt):
+    """A file that keeps an attempt of a slow job running for as long as it exists. The job writes to it meanwhile."""
+    return Path(folder, f"pin-{execution_id}-{attempt}")
+
+
+def is_pinned(job):
+    folder = Path(os.environ["CHAOS_LEDGER"]).parent
+    with suppress(FileNotFoundError), pin(folder, job.id, job.attempt).open("r+") as file:
+        return file.write("alive")
+    return False
+
+
 def work(job, seconds=0.0):
     note(job, "start")
     until = time.monotonic() + seconds
-    while time.monotonic() < until:
+    while seconds and (is_pinned(job) or time.monotonic() < until):
         time.sleep(0.05)
         note(job, "alive")
     note(job, "end")
