@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial, reduce
@@ -24,6 +25,8 @@ def encode(value: object, what: str = "The result", limit: int | None = None) ->
         encoded = to_json(value, fallback=_plain, by_alias=True)
         if b"NaN" in encoded or b"Infinity" in encoded:
             from_json(encoded, allow_inf_nan=False)
+        if b"{" in encoded:
+            _key_checker.decode(encoded.decode())
     except (PydanticSerializationError, TypeError) as error:
         raise PermanentError(f"{what} cannot be stored as JSON: {str(error).rpartition('Error: ')[2]}.") from None
     except ValueError as error:
@@ -32,6 +35,16 @@ def encode(value: object, what: str = "The result", limit: int | None = None) ->
     if len(encoded) > (limit := limit or conf.MAX_RESULT_BYTES):
         raise PermanentError(f"{what} is {len(encoded):,} bytes of JSON, more than the limit of {limit:,}.")
     return encoded.decode()
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """JSON's keys are text, so 1 and "1" become one key, and a reader would drop a value."""
+    if len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise TypeError(f"two of its keys are both written as {key[:100]!r}")
+
+
+_key_checker = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_int=str)
 
 
 def _plain(value: object) -> object:

@@ -288,7 +288,13 @@ def test_signals_are_sent_and_a_receiver_that_raises_harms_nothing(sim):
 
 @pytest.mark.parametrize("in_a_step", [False, True])
 @pytest.mark.parametrize(
-    ("value", "cause"), [(Worker.objects.all, "QuerySet"), (object, "object"), (lambda: {"a": float("nan")}, "NaN")]
+    ("value", "cause"),
+    [
+        (Worker.objects.all, "QuerySet"),
+        (object, "object"),
+        (lambda: {"a": float("nan")}, "NaN"),
+        (lambda: [{1: "a", "1": "b"}], "two of its keys are both written as '1'"),
+    ],
 )
 def test_a_result_with_no_faithful_json_form_is_a_permanent_error_that_names_it(ran, worker, value, cause, in_a_step):
     handler("odd")(lambda job: job.step("make", value) if in_a_step else value())
