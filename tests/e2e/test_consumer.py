@@ -10,6 +10,7 @@ from django.db import DataError, OperationalError, connection
 from schedulers import client, signals
 from schedulers.lifecycle import admission, fencing, finishing
 from schedulers.lifecycle.lease import Lease
+from schedulers.lifecycle.records import Exchange
 from schedulers.models import LogChunk, Process, SchedulerExecution, Worker
 from schedulers.operations import runs, schedules
 from schedulers.pipelines import suspending
@@ -132,6 +133,23 @@ def test_a_stop_in_an_outage_waits_a_while_to_record_a_finished_job(
     consumer.run()
     monkeypatch.undo()
     consumer.recorder.orphans.tick(clock.now())
+    assert runs.get(made.pk).state == state
+
+
+@pytest.mark.parametrize(("refusals", "patience", "state"), [(3, 60, "succeeded"), (1000, 0.2, "running")])
+def test_a_stop_waits_a_while_for_a_finished_jobs_locked_row(consumer, noop, monkeypatch, refusals, patience, state):
+    made, finish, tries = client.trigger(noop.pk), finishing.finish_and_claim, []
+
+    def locked(outcomes, *rest):
+        if outcomes and len(tries) < refusals:
+            tries.append(consumer.abort("Stopped."))
+            return finishing.Finish(Exchange(locked={made.pk}), [], [])
+        return finish(outcomes, *rest)
+
+    monkeypatch.setattr(finishing, "finish_and_claim", locked)
+    monkeypatch.setattr("workers.runtime.consumer.LAST_WRITES_SECONDS", patience)
+    work_until(consumer, lambda: tries)
+    consumer.run()
     assert runs.get(made.pk).state == state
 
 

@@ -30,7 +30,7 @@ from workers.runtime.watch import NEVER, News, Run
 
 # How long running jobs get once a Celery worker is told to stop. 0 is as long as they need.
 DRAIN = Setting("ONBEAT_DRAIN", 0.0)
-# How long after its jobs were told to stop it still tries to record them, if the database is out of reach.
+# How long after telling its jobs to stop it still tries to record them, if the database or a row is out of reach.
 LAST_WRITES_SECONDS = 15.0
 # How often the jobs that last have their logs stored and are checked for cancellation.
 CHECK_SECONDS = 0.5
@@ -61,7 +61,7 @@ class QueueConsumer:
         self.fork_server = ForkServer(lease)
         lease.on_renewal = self._renewed
         self.slots = Slots(lease.concurrency, self.loop, self.fork_server)
-        self.recorder = Recorder(give_up=lambda: time.monotonic() >= self._abort[0] + LAST_WRITES_SECONDS)
+        self.recorder = Recorder(give_up=self._gives_up)
         self.targets = Targets()
         self.exchanges = Lane("Claiming and finishing", self.loop)
         self.checks = Lane("Checking on jobs", self.loop)
@@ -122,6 +122,9 @@ class QueueConsumer:
         at, reason = self._abort
         return reason if time.monotonic() >= at else None
 
+    def _gives_up(self) -> bool:
+        return time.monotonic() >= self._abort[0] + LAST_WRITES_SECONDS
+
     # The rest runs on the loop's own thread.
 
     def run(self) -> None:
@@ -132,8 +135,9 @@ class QueueConsumer:
             self.fork_server.close()
 
     def _is_idle(self) -> bool:
-        has_work = self.slots.busy or self._next or self.exchanges.load or (self.loop.has_timers and not self.aborted)
-        return not has_work and self.errands.is_idle
+        # A write to a row that somebody else had locked is tried again by a timer.
+        has_retries = self.loop.has_timers and not self._gives_up()
+        return not (self.slots.busy or self._next or self.exchanges.load or has_retries) and self.errands.is_idle
 
     def turn(self) -> None:
         now = time.monotonic()
