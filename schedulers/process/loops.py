@@ -30,11 +30,13 @@ def troubles() -> dict[str, Trouble]:
     return _failing.copy()
 
 
-def note_failure(name: str, error: Exception) -> None:
-    """Each new cause is logged once."""
-    cause, before = db.storable(error_message(error) or type(error).__name__, 500), _failing.get(name)
+def note_failure(name: str, error: Exception, *, anew: bool = False) -> None:
+    """Each new cause is logged once. With `anew`, earlier failures do not count towards how long it has lasted."""
+    cause = db.storable(error_message(error) or type(error).__name__, 500)
+    before = None if anew else _failing.get(name)
     if before is None or before["error"] != cause:
-        log.error("%s failed, and keeps trying: %s", name, cause, exc_info=not isinstance(error, db.TRANSIENT))
+        has_trace = error.__traceback__ is not None and not isinstance(error, db.TRANSIENT)
+        log.error("%s failed, and keeps trying: %s", name, cause, exc_info=error if has_trace else None)
     now = clock.timestamp()
     _failing[name] = Trouble(since=before["since"] if before else now, last=now, error=cause)
 

@@ -1,8 +1,10 @@
 """A Celery worker whose runners cannot start says so, and loses nothing."""
 
+import time
 from itertools import pairwise
 
 import pytest
+from celery import current_app
 
 from schedulers import client
 from schedulers.lifecycle.lease import Lease
@@ -56,12 +58,43 @@ def test_runners_that_cannot_start_are_reported_and_cost_no_run_an_attempt(consu
     assert [(runs.get(run.pk).state, runs.get(run.pk).attempt) for run in (running, waiting)] == [("succeeded", 1)] * 2
 
 
-def test_a_runner_that_hangs_as_it_starts_is_reported_and_its_run_can_be_cancelled(consumer, switch, monkeypatch):
-    monkeypatch.setattr(starts, "SLOW_SECONDS", 0)
+@pytest.fixture
+def hanging(consumer, switch):
+    """A run whose runner hangs as it starts."""
     switch.write_text("hang")
-    run = client.trigger("noop")
-    work_until(consumer, lambda: switch.with_suffix(".times").exists() and vitals.failing_chores())
-    assert "worker_process_init may be stuck" in vitals.failing_chores()[0].error
-    client.cancel(run)
+    run = client.trigger(client.create_schedule("noop", max_retries=0))
+    work_until(consumer, switch.with_suffix(".times").exists)
+    return run
+
+
+def test_a_runner_that_hangs_as_it_starts_is_killed_and_costs_its_run_no_attempt(consumer, switch, hanging):
+    [runner] = consumer.slots.busy
+    runner.asked_at -= runners.START_SECONDS
+    switch.write_text("")
+    work_until(consumer, lambda: runner.exit)
+    assert "not ready after 60 s. A receiver of worker_process_init" in loops.troubles()[starts.CHORE]["error"]
     work_until_all_end(consumer)
-    assert runs.get(run.pk).state == "cancelled"
+    assert (runs.get(hanging.pk).state, runs.get(hanging.pk).attempt) == ("succeeded", 1)
+    work_until(consumer, lambda: starts.CHORE not in loops.troubles())
+
+
+def test_celerys_own_setting_can_allow_a_longer_start(monkeypatch):
+    monkeypatch.setitem(current_app.conf, "worker_proc_alive_timeout", 300)
+    assert runners.start_seconds() == 300
+
+
+@pytest.mark.parametrize(("is_cancelled", "state"), [(True, "cancelled"), (False, "pending")])
+def test_a_run_whose_runner_hangs_can_be_cancelled_and_is_handed_back_at_a_stop(consumer, hanging, is_cancelled, state):
+    client.cancel(hanging) if is_cancelled else consumer.abort("Stopped.")
+    work_until(consumer, lambda: runs.get(hanging.pk).state != "running")
+    assert runs.get(hanging.pk).state == state
+    assert is_cancelled or runs.get(hanging.pk).attempt == 0
+
+
+def test_failures_that_are_far_apart_are_not_one_trouble():
+    record, began = starts.Starts(), []
+    for later_by in (0, 0, starts.FORGOTTEN_SECONDS + 1):
+        record.fail(OSError("No memory"), time.monotonic() + later_by)
+        began.append(loops.troubles()[starts.CHORE]["since"])
+    loops.note_success(starts.CHORE)
+    assert began[0] == began[1] < began[2]

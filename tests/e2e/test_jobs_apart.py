@@ -33,7 +33,10 @@ def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
     site = stack("sqlite", "redis", ONBEAT_MODULES=MODULES)
     site.command("setup")
     site.start("worker", "--concurrency", 1)
-    assert results(site, "messes") == [[]]
+    messes, in_batches, prints = results(site, "messes", "messes_in_batches", "leftover_prints")
+    assert (messes, in_batches) == ([], 0)
+    assert prints == {"same process": True, "log": "<in the pool>\n"}
+    eventually(lambda: "<left behind>" in site.log)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
@@ -41,8 +44,11 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
     site = stack(database, "redis", ONBEAT_MODULES=MODULES)
     site.command("setup")
     site.start("worker", "--concurrency", 1)
-    [[waited, reason, next_result]] = results(site, "own_threads")
-    assert (waited, next_result) == (1, 2) and "left a database transaction open" in reason
+    [waited, reason, next_result], [reasons, committed] = results(site, "own_threads", "thread_transactions")
+    assert (waited, next_result, committed) == (1, 2, "succeeded")
+    assert ["left a database transaction open" in str(one) for one in (reason, *reasons)] == [True] * 5
+    if database == "postgres":
+        assert results(site, "sessions") == [["0"] * 4]
 
 
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):

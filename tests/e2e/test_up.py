@@ -65,6 +65,8 @@ def test_a_stopping_up_names_its_jobs_and_the_next_takes_over_meanwhile(stack, t
     [
         "if sys.argv[1:2] == ['worker']: sys.exit('No licence')",
         "if 'workers.runtime.fork_server' in sys.orig_argv: raise TypeError('No licence')",
+        "import celery, os; celery.signals.worker_process_init.connect("
+        "lambda **_: os._exit(os.write(2, b'No licence')), weak=False)",
     ],
 )
 def test_up_exits_with_the_cause_if_its_celery_worker_cannot_start(stack, fault):

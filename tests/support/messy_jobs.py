@@ -14,18 +14,21 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone, translation
 
 from schedulers import client
 from workers import handler
 
 kept = []
+pool = ThreadPoolExecutor(1)
+FIRST_NUMBER = random.Random(0).random()
 
 
 def report(names):
@@ -96,6 +99,9 @@ MESSES = {
     "detached": lambda: setattr(sys, "stdout", io.TextIOWrapper(sys.stdout.detach(), "ascii")),
     "silenced": lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 1),
     "seed": lambda: random.seed(0),
+    "state of random": lambda: random.setstate(random.Random(0).getstate()),
+    "warnings": lambda: warnings.simplefilter("error"),
+    "stop signal": lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL),
     "nice": lambda: os.nice(1),
     "limit": lambda: resource.setrlimit(resource.RLIMIT_CPU, (1000, 1000)),
 }
@@ -109,6 +115,7 @@ def use_the_process(job):
     code = subprocess.run("echo '<child>'; exit 3", shell=True).returncode
     seen = [code, signal.getsignal(signal.SIGPIPE), [*signal.pthread_sigmask(signal.SIG_BLOCK, [])]]
     seen += [os.nice(0), resource.getrlimit(resource.RLIMIT_CPU), random.random() == random.Random(0).random()]
+    seen += [warnings.filters[0][0], signal.getsignal(signal.SIGTERM) == signal.SIG_DFL]
     MESSES.get(job.params["mess"], list)()
     return seen
 
@@ -121,6 +128,69 @@ def messes():
         return run.result, re.findall(r"<\w+>", log_of(run))
 
     return [mess for mess in MESSES if seen(mess) != seen(None)]
+
+
+@handler
+def seed_quickly(job):
+    seen = random.random() == FIRST_NUMBER or signal.getsignal(signal.SIGPIPE) == signal.SIG_DFL
+    random.seed(0)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    return seen
+
+
+def messes_in_batches():
+    """How many runs of a quick handler met the mess of the one before."""
+    result(seed_quickly)
+    return sum(client.wait(run, 100) for run in client.trigger_many(seed_quickly, [{}] * 200))
+
+
+@handler
+def keep_talking(job):
+    def talk():
+        while True:
+            print("<left behind>")
+            time.sleep(0.01)
+
+    threading.Thread(target=talk, daemon=True).start()
+    pool.submit(print, "<in the pool>").result()
+    return os.getpid()
+
+
+@handler
+def listen(job):
+    time.sleep(0.1)
+    pool.submit(print, "<in the pool>").result()
+    return os.getpid()
+
+
+def leftover_prints():
+    first, second = ended(client.trigger(keep_talking)), ended(client.trigger(listen))
+    return {"same process": first.result == second.result, "log": log_of(second)}
+
+
+@handler
+def call_a_procedure(job):
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW lock_timeout")
+        [seen] = cursor.fetchone()
+        cursor.callproc("set_config", ["lock_timeout", "7s", False])
+    return seen
+
+
+@handler
+def set_in_the_pool(job):
+    def change():
+        with connection.cursor() as cursor:
+            cursor.execute("SHOW lock_timeout")
+            [seen] = cursor.fetchone()
+            cursor.execute("SET lock_timeout = '7s'")
+        return seen
+
+    return pool.submit(change).result()
+
+
+def sessions():
+    return [result(target) for target in (call_a_procedure, set_in_the_pool) for _ in range(2)]
 
 
 @handler
@@ -168,17 +238,57 @@ def waits():
     return [client.wait(run, 100) for run in client.trigger_many(waiting_parent, [{"n": n} for n in range(4)])]
 
 
+def begin():
+    connection.cursor().execute("BEGIN")
+    connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('never committed')")
+
+
 @handler(max_retries=0)
 def in_its_own_thread(job):
-    def begin():
-        connection.cursor().execute("BEGIN")
-        connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('never committed')")
-
     def wait():
         return client.wait(client.trigger("echo", {"n": 1}), 20)["n"]
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(wait if job.params["waits"] else begin).result()
+    with ThreadPoolExecutor(1) as own_pool:
+        return own_pool.submit(wait if job.params["waits"] else begin).result()
+
+
+@handler(max_retries=0)
+def in_a_lasting_pool(job):
+    pool.submit(begin).result()
+
+
+@handler(max_retries=0)
+def leave_a_committing_thread(job):
+    def write():
+        with transaction.atomic():
+            begun.set()
+            time.sleep(0.05)
+
+    begun = threading.Event()
+    threading.Thread(target=write).start()
+    begun.wait()
+
+
+def begin_in_a_thread():
+    with ThreadPoolExecutor(1) as own_pool:
+        own_pool.submit(begin).result()
+
+
+@handler(per_process=5, max_retries=0)
+def shared_with_a_thread(job):
+    begin_in_a_thread()
+
+
+@handler(per_process=5, max_retries=0)
+async def async_with_a_thread(job):
+    await asyncio.to_thread(begin) if job.params["in the loop's pool"] else begin_in_a_thread()
+
+
+def thread_transactions():
+    asked = [(in_a_lasting_pool, {}), (shared_with_a_thread, {})]
+    asked += [(async_with_a_thread, {"in the loop's pool": is_pooled}) for is_pooled in (True, False)]
+    reasons = [ended(client.trigger(*request)).failed_reason for request in asked]
+    return reasons, ended(client.trigger(leave_a_committing_thread)).state
 
 
 @handler(max_retries=0)

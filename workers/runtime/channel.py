@@ -136,8 +136,9 @@ current_host: ContextVar[RunHost] = ContextVar("current_host")
 class Console(io.RawIOBase):
     """What `sys.stdout` writes to. It knows which run and step is printing, which the descriptor alone does not."""
 
-    def __init__(self, host: RunHost) -> None:
-        self.host = host
+    def __init__(self, host: RunHost, is_leftover: Callable[[], bool]) -> None:
+        self.host, self.is_leftover = host, is_leftover
+        self.operators_log = os.dup(2)
 
     def writable(self) -> bool:
         return True
@@ -147,6 +148,8 @@ class Console(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         data = bytes(data)
+        if self.is_leftover():
+            return os.write(self.operators_log, data)
         current_host.get(self.host).write(data)
         return len(data)
 
@@ -160,12 +163,13 @@ class _Stream(io.TextIOWrapper):
         return self.buffer
 
 
-def capture_output(host: RunHost) -> None:
+def capture_output(host: RunHost, is_leftover: Callable[[], bool]) -> None:
     """Whatever a job or its children print or log goes to the attempt's log.
 
-    The runs that a job sets off are announced in the operator's log, like any others.
+    The runs that a job sets off are announced in the operator's log, like any others. What a thread prints goes
+    there too, if `is_leftover` says that an earlier job has left it behind.
     """
-    root, console = logging.getLogger(), Console(host)
+    root, console = logging.getLogger(), Console(host, is_leftover)
     log.setLevel(log.getEffectiveLevel())
     root.handlers = [_out_of_the_jobs_way(handler) for handler in root.handlers]
     own = OutputHandler(console.write)

@@ -5,22 +5,24 @@ import os
 import signal
 import socket
 import time
+from collections.abc import Callable, Mapping
 
 import psutil
 from celery import signals as celery_signals
 from django.db import connections
 
 from schedulers.lifecycle import waiting
-from schedulers.lifecycle.records import Outcome
+from schedulers.lifecycle.records import Claim, Outcome
 from schedulers.models import Target
 from schedulers.process import clock
 from workers.jobs import processes
 from workers.jobs.errors import Cancellation
 from workers.jobs.job import Job
-from workers.runtime import attempt, frames, hygiene, messages, observers, pipe
+from workers.runtime import attempt, frames, messages, observers, pipe, sessions
 from workers.runtime.channel import Channel, RunHost, capture_output
+from workers.runtime.hygiene import Hygiene
 from workers.runtime.messages import Assignment, TargetKey
-from workers.runtime.own_threads import ThreadConnections, ThreadWaiter
+from workers.runtime.own_threads import OwnThreads, ThreadWaiter
 from workers.runtime.shared_runner import SharedRunner
 
 # SIGTERM alone cannot mean this: a service manager, or a script's `kill 0`, sends that to every process. A job that
@@ -48,21 +50,23 @@ class Runner:
         self.cancelled = Cancellation()
         self.targets: dict[TargetKey, Target] = {}
         self.ran: set[TargetKey] = set()
-        self.handlers = {
+        handlers = {
             CANCEL: lambda *_: self.cancelled.set(),
             signal.SIGTERM: lambda *_: None,
             signal.SIGHUP: lambda *_: processes.kill_tree(psutil.Process()),
         }
-        self._handle_signals()
+        _handle(handlers)
         processes.signal_on_parent_death(signal.SIGHUP)
         _let_forked_children_be_terminated()
         # Tracing, error reporting and connection pools are commonly set up on this signal, in each process of a pool.
         celery_signals.worker_process_init.send(sender=None)
-        capture_output(self.host)
+        # A receiver may have set handlers of its own.
+        _handle(handlers)
+        self.threads = OwnThreads()
+        capture_output(self.host, self.threads.is_leftover)
         faulthandler.enable()
-        self.hygiene = hygiene.Hygiene()
+        self.hygiene = Hygiene(handlers)
         self.connections = list(connections.all())
-        self.thread_connections = ThreadConnections()
         self.thread_waiter = waiting.default_waiter = ThreadWaiter()
 
     def serve(self) -> None:
@@ -71,16 +75,13 @@ class Runner:
             if not isinstance(assignment := self.channel.receive(), Assignment):
                 continue
             if assignment.sharing:
-                # There, nothing says which run a thread belongs to.
-                self.thread_connections.ignore_new()
-                return SharedRunner(self.channel, self.hygiene, assignment.sharing).serve(assignment)
+                return SharedRunner(self.channel, self.hygiene, self.threads, assignment.sharing).serve(assignment)
             worn_out = self._run_all(assignment)
             if os.getpid() != self.pid:
                 return None
             observers.flush()
             has_children = processes.SEES_ORPHANS and processes.has_children()
             self.channel.note(messages.DONE, has_children * messages.HAS_CHILDREN | worn_out * messages.WORN_OUT)
-            self._handle_signals()
             for connection in self.connections:
                 connection.close_if_unusable_or_obsolete()
 
@@ -88,40 +89,41 @@ class Runner:
         """Returns whether this process should take no more jobs."""
         self.targets |= assignment.targets
         clock.current.offset = assignment.clock_offset
-        last: TargetKey | None = None
         for index, claim in enumerate(assignment.claims):
-            key = claim.kind, claim.target_id
-            if index and key != last and not self.hygiene.reset_process():
-                return True
-            last = key
             # The last job's ending is in the pipe before the time is read. So a consumer that reads the pipe after the
             # cutoff knows that at most one more job can have started.
             if index and time.monotonic() >= assignment.cutoff:
                 break
-            if claim.rated:
-                self.channel.tell(frames.Started(None, clock.timestamp()))
-            job: Job[object] = Job(claim, self.cancelled, self.host)
-            self.thread_waiter.job = job
-            outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
-            if os.getpid() != self.pid:
-                break  # A process that the job forked has run past the job's end.
-            still_waits = self.thread_waiter.end_job()
-            if hygiene.end_sessions(self.connections) | self.thread_connections.close_abandoned():
-                outcome = attempt.left_transaction_open(outcome, job)
-            self.hygiene.tidy()
-            self.host.begin_step("")
-            self.channel.writer.send(frames.Endings({claim.id: frames.pack_outcome(outcome)}))
-            if key not in self.ran:
-                self.ran.add(key)
-                self.hygiene.accept_size()
-            if still_waits or self.hygiene.is_worn_out():
+            if not self._run(claim):
                 return True
-        return not self.hygiene.reset_process()
+        return False
 
-    def _handle_signals(self) -> None:
-        for number, handler in self.handlers.items():
-            if signal.getsignal(number) is not handler:
-                signal.signal(number, handler)
+    def _run(self, claim: Claim) -> bool:
+        """Returns whether this process may take another job."""
+        key, threads = (claim.kind, claim.target_id), self.threads
+        if claim.rated:
+            self.channel.tell(frames.Started(None, clock.timestamp()))
+        job: Job[object] = Job(claim, self.cancelled, self.host)
+        self.thread_waiter.job, threads.claim = job, claim
+        outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
+        if os.getpid() != self.pid:
+            return False  # A process that the job forked has run past the job's end.
+        still_waits = self.thread_waiter.end_job()
+        if sessions.end(self.connections) | threads.end_run(claim):
+            outcome = attempt.left_transaction_open(outcome, job)
+        threads.claim = None
+        self.hygiene.tidy()
+        self.host.begin_step("")
+        self.channel.writer.send(frames.Endings({claim.id: frames.pack_outcome(outcome)}))
+        if key not in self.ran:
+            self.ran.add(key)
+            self.hygiene.accept_size()
+        return not (still_waits or threads.are_spoilt(claim) or self.hygiene.is_worn_out())
+
+
+def _handle(handlers: Mapping[signal.Signals, Callable[..., object]]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def _let_forked_children_be_terminated() -> None:

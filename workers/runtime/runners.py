@@ -30,6 +30,8 @@ from workers.runtime.runner import CANCEL
 # All that a pipe can hold, so that one read empties it.
 PIPE_BYTES = 16 * max(4096, mmap.PAGESIZE)
 LOST = "was lost"
+# A runner that is not ready by then is killed. Celery's `worker_proc_alive_timeout` can allow more.
+START_SECONDS = 60.0
 
 
 class Runner:
@@ -50,7 +52,9 @@ class Runner:
         self.has_children = self.worn_out = self.lapsed = False
         #: How the process ended, once it and all its descendants have.
         self.exit: str | None = None
-        self.idle_since = time.monotonic()
+        self.asked_at = self.idle_since = time.monotonic()
+        #: It was killed for not getting ready.
+        self.hung = False
         #: What its socket has not taken yet.
         self.unsent = bytearray()
         #: It has been killed from here, or will be once its process is known.
@@ -100,12 +104,25 @@ class Runner:
             elif kind != messages.LOOK:
                 self.busy, self.exit, self.lapsed = False, processes.describe_exit(number), kind == messages.LAPSED
 
-    def check_fork_server(self) -> None:
-        """Without the fork server, nobody would kill this runner when its lease ran out, or report its end."""
+    def check(self) -> None:
+        """Call it now and then. It kills a runner that hangs as it starts, or whose fork server has died."""
+        if self.greeted_at is None and not self.doomed and time.monotonic() - self.asked_at > start_seconds():
+            self.read_socket()
+            if self.greeted_at is None and self.exit is None:
+                self.hung = True
+                self.kill()
+        # Without the fork server, nobody would kill this runner when its lease ran out, or report its end.
         if self.exit is None and self.fork_server.poll() is not None:
             self.read_socket()
             self.kill()
             self.busy, self.exit = False, self.exit or LOST
+
+    @property
+    def why_not_ready(self) -> str:
+        """For one that has ended without saying hello. It goes on from "It" or "Its process"."""
+        if self.hung:
+            return f"was not ready after {start_seconds():g} s. A receiver of worker_process_init may be stuck."
+        return f"{self.exit} before it was ready."
 
     def wait(self, seconds: float) -> None:
         """For a thread that watches only this runner: wait until it has said or written something."""
@@ -116,7 +133,7 @@ class Runner:
         if self.unsent:
             self.flush()
         self.read_socket()
-        self.check_fork_server()
+        self.check()
 
     def read(self) -> Iterator[Frame | bytes]:
         """What the pipe holds now."""
@@ -208,6 +225,10 @@ class ForkServer:
             if not self._ready:
                 self._process.kill()
         self._process.wait()
+
+
+def start_seconds() -> float:
+    return max(START_SECONDS, current_app.conf.worker_proc_alive_timeout)
 
 
 def modules_of_jobs() -> list[str]:

@@ -16,24 +16,26 @@ from schedulers.process import clock
 from workers.jobs.errors import Cancellation, JobFailed
 from workers.jobs.job import Job
 from workers.jobs.steps import LEFT_OPEN
-from workers.runtime import attempt, frames, hygiene, observers
+from workers.runtime import attempt, frames, observers, own_threads, sessions
 from workers.runtime.channel import Channel, RunHost, current_host
+from workers.runtime.hygiene import Hygiene
 from workers.runtime.messages import Assignment, Stop, TargetKey
 
 
 class SharedRunner:
-    def __init__(self, channel: Channel, tidiness: hygiene.Hygiene, sharing: str) -> None:
+    def __init__(self, channel: Channel, hygiene: Hygiene, threads: own_threads.OwnThreads, sharing: str) -> None:
         channel.is_shared = True
-        self.channel = channel
-        self.hygiene = tidiness
+        self.channel, self.hygiene, self.threads = channel, hygiene, threads
         self.targets: dict[TargetKey, Target] = {}
         self.jobs: dict[int, Job[Any]] = {}
+        threads.shared = self.jobs
         self.tasks: dict[int, asyncio.Task[None]] = {}
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
         self._endings: list[Outcome] = []
         if self.loop:
             # Django's async ORM makes its queries on this one thread, so all the runs share one connection.
-            SyncToAsync.single_thread_executor = _GuardedThread(1, "orm")
+            SyncToAsync.single_thread_executor = _GuardedThreads(1, "orm")
+            self.loop.set_default_executor(_GuardedThreads())
             threading.Thread(target=_keep_running, args=[self.loop], name="jobs", daemon=True).start()
 
     def serve(self, first: Assignment) -> None:
@@ -62,6 +64,7 @@ class SharedRunner:
     def _start(self, claim: Claim) -> None:
         host, context = RunHost(self.channel, claim.id), self.hygiene.new_context()
         context.run(current_host.set, host)
+        context.run(own_threads.running.set, claim)
         job = self.jobs[claim.id] = Job(claim, Cancellation(), host)
         target = self.targets[claim.kind, claim.target_id]
         if self.loop:
@@ -72,7 +75,11 @@ class SharedRunner:
     async def _as_task(self, target: Target, job: Job[Any]) -> None:
         self._note_start(job)
         outcome = await attempt.run_async(target, job)
-        del self.jobs[job.id], self.tasks[job.id]
+        # From here on a stop must not cancel this task, or the run's end would never be sent.
+        del self.tasks[job.id]
+        if bool(self.threads.connections_of(job.claim)) and await asyncio.to_thread(self.threads.end_run, job.claim):
+            outcome = attempt.left_transaction_open(outcome, job)
+        del self.jobs[job.id]
         # All that end in one turn of the loop go in one frame.
         if not self._endings:
             asyncio.get_running_loop().call_soon(self._send_endings)
@@ -91,7 +98,7 @@ class SharedRunner:
     def _in_thread(self, target: Target, job: Job[Any]) -> None:
         self._note_start(job)
         outcome: Outcome = attempt.run(target, job)
-        if hygiene.end_sessions():
+        if sessions.end() | self.threads.end_run(job.claim):
             outcome = attempt.left_transaction_open(outcome, job)
         connections.close_all()
         del self.jobs[job.id]
@@ -102,19 +109,19 @@ class SharedRunner:
             self.channel.writer.send(frames.Started(job.id, clock.timestamp()))
 
 
-class _GuardedThread(ThreadPoolExecutor):
-    """The thread of `sync_to_async`. No call may leave a transaction open for another run's call to end up in."""
+class _GuardedThreads(ThreadPoolExecutor):
+    """For `sync_to_async` and `to_thread`. No call may leave a transaction open for another run's call to end up in."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
         def guarded() -> Any:
             try:
                 result = function(*args, **named)
             except BaseException:
-                hygiene.end_sessions()
+                sessions.end()
                 for connection in connections.all(initialized_only=True):
                     connection.close_if_unusable_or_obsolete()
                 raise
-            if hygiene.end_sessions():
+            if sessions.end():
                 raise JobFailed(f"A call {LEFT_OPEN}")
             return result
 

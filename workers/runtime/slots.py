@@ -140,10 +140,18 @@ class Slots:
             if runner.pristine or not pristine:
                 self._idle.remove(runner)
                 return runner
+        return self._fork()
+
+    def keep_one_idle(self) -> None:
+        """Have a runner before there is a job for it, which shows whether one can start."""
+        if not (self._idle or self.busy) and (runner := self._fork()):
+            self._idle.append(runner)
+
+    def _fork(self) -> Runner | None:
         try:
             runner = self.fork_server.fork()
         except OSError as error:
-            self.starts.fail(error)
+            self.starts.fail(error, time.monotonic())
             return None
         self.starts.add(runner)
         self.loop.listen(runner.control, partial(self._hear, runner))
@@ -174,6 +182,8 @@ class Slots:
             self._learn(slot, slot.watch.collect)
         elif runner.exit:
             self._forget(runner)
+        else:
+            self.starts.check()
 
     def enforce(self) -> float:
         """Act on deadlines. Returns the next one."""
@@ -251,7 +261,7 @@ class Slots:
         now, last = time.monotonic(), self._idle[-1:]
         self.retire_idle([r for r in self._idle if now - r.idle_since > (IDLE_SECONDS if r in last else SPARE_SECONDS)])
         for runner in [*self.busy, *self._idle]:
-            runner.check_fork_server()
+            runner.check()
             if runner.exit:
                 self._hear(runner)
         self.starts.check()

@@ -225,14 +225,16 @@ class Watch:
             runner.kill()
             return
         runs, self.runs = list(self.runs.values()), {}
-        may_have_started = (
-            0 if self.runner.exit is None or self.runner.greeted_at is None else len(runs) if self.sharing else 1
-        )
+        if runner.greeted_at is None:
+            # None has started, so none was lost. Only a cancellation still holds.
+            for run in runs:
+                run.stopped = None if run.stopped and run.stopped.ending == Attempt.Ending.LOST else run.stopped
+        may_have_started = 0 if runner.exit is None or runner.greeted_at is None else len(runs) if self.sharing else 1
         lapsed = "The job was stopped because its lease could not be renewed."
         for run in runs[:may_have_started]:
             run.stopped = run.stopped or Stopped(
                 Attempt.Ending.LOST,
-                lapsed if self.runner.lapsed else f"The job's process {self.runner.exit}.",
+                lapsed if runner.lapsed else f"The job's process {runner.exit}.",
             )
         for run in (*self._ending, *runs):
             self._report(run, news) if run.stopped or run.outcome else news.unstarted.append(run.claim)

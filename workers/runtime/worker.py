@@ -12,6 +12,7 @@ from schedulers.lifecycle.lease import Lease
 from schedulers.models import Process
 from schedulers.process import doorbell, loops
 from schedulers.process.loops import LoopThread
+from workers.runtime import starts
 from workers.runtime.consumer import FORK_SERVER, QueueConsumer
 from workers.runtime.listener import DoorbellListener, FallbackPoller
 from workers.runtime.stop_notice import StopNotice
@@ -20,6 +21,8 @@ from workers.runtime.stop_notice import StopNotice
 ready = Signal()
 
 ABORTED = "The Celery worker was stopped before the job had finished."
+# A Celery worker exits if its first runner keeps failing to start for this long. A single failure may be chance.
+TRY_SECONDS = 2.0
 
 
 def serve(queues: Sequence[str], concurrency: int, on_stop: Callable[[], object] = lambda: None) -> None:
@@ -41,25 +44,41 @@ def serve(queues: Sequence[str], concurrency: int, on_stop: Callable[[], object]
     doorbell.answer_locally(consumer.wake)
     # Objects made at start-up live for good. Otherwise a large batch would have the garbage collector rescan them.
     gc.freeze()
-    # A worker counts as alive from its first renewal, so that waits until it can run a job.
-    while not consumer.is_ready and not consumer.closing:
-        consumer.turn()
-        if trouble := loops.troubles().get(FORK_SERVER):
-            consumer.fork_server.close()
-            raise CommandError(trouble["error"])
     listener = DoorbellListener(consumer)
-    threads = [LoopThread(loop) for loop in (consumer.lease, listener, FallbackPoller(listener))]
-    for thread in threads:
-        thread.start()
+    renewing, *listening = (LoopThread(loop) for loop in (consumer.lease, listener, FallbackPoller(listener)))
     try:
-        while not consumer.lease.valid and not consumer.closing:
-            consumer.turn()
+        # A worker counts as alive from its first renewal, so that waits until the jobs' code has loaded.
+        _load_code(consumer)
+        renewing.start()
+        _start_a_runner(consumer)
+        for thread in listening:
+            thread.start()
         ready.send(consumer)
         consumer.run()
     finally:
-        for thread in threads:
+        consumer.fork_server.close()
+        for thread in (renewing, *listening):
             thread.stop()
-        threads[0].join(2)
+        if renewing.is_alive():
+            renewing.join(2)
         doorbell.bell.flush()
         with db.tolerating_outage():
             consumer.lease.leave()
+
+
+def _load_code(consumer: QueueConsumer) -> None:
+    while not (consumer.is_ready or consumer.closing):
+        consumer.turn()
+        if trouble := loops.troubles().get(FORK_SERVER):
+            raise CommandError(trouble["error"])
+
+
+def _start_a_runner(consumer: QueueConsumer) -> None:
+    """Make sure that one can start. A runner lives only under a lease, so this also waits for that."""
+    slots = consumer.slots
+    while not (slots.starts.has_succeeded or consumer.closing):
+        if consumer.is_ready and consumer.lease.valid and not slots.starts.is_paused:
+            slots.keep_one_idle()
+        consumer.turn()
+        if (trouble := loops.troubles().get(starts.CHORE)) and trouble["last"] - trouble["since"] >= TRY_SECONDS:
+            raise CommandError(f"No process for jobs can start. {trouble['error']}")

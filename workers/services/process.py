@@ -62,5 +62,7 @@ class ServiceProcess(threading.Thread):
             if self.stopping:
                 watch.stop(self.job, Attempt.Ending.CANCELLED, "It was told to stop.", self._kill_at - time.monotonic())
             watch.enforce(news)
-        outcome = self.job.outcome
-        self.reason = (outcome.reason or "It ended with no error.") if outcome else f"Its process {runner.exit}."
+        if outcome := self.job.outcome:
+            self.reason = outcome.reason or "It ended with no error."
+        else:
+            self.reason = f"Its process {runner.why_not_ready}"

@@ -3,7 +3,7 @@
 import pytest
 from psycopg import sql
 
-from workers.runtime import hygiene
+from workers.runtime import sessions
 
 
 @pytest.mark.parametrize(
@@ -20,11 +20,16 @@ from workers.runtime import hygiene
         "SELECT 1 INTO TEMP staging",
         "CREATE LOCAL TEMPORARY TABLE staging (id int)",
         "DECLARE orders CURSOR WITH HOLD FOR SELECT 1",
+        "CALL use_tenant('acme')",
+        "DO $$ BEGIN SET search_path = acme; END $$",
+        "RESET TIME ZONE",
+        "SELECT @total := SUM(price) FROM orders",
+        "SELECT MAX(id) INTO @last FROM orders",
         sql.SQL("SET search_path = {}").format(sql.Identifier("acme")),
     ],
 )
 def test_a_change_to_the_session_is_noticed_wherever_it_stands(statement):
-    assert hygiene.changes_session(statement)
+    assert sessions.changes_session(statement)
 
 
 @pytest.mark.parametrize(
@@ -41,4 +46,4 @@ def test_a_change_to_the_session_is_noticed_wherever_it_stands(statement):
     ids=lambda statement: statement[:30],
 )
 def test_other_statements_keep_the_connection(statement):
-    assert not hygiene.changes_session(statement)
+    assert not sessions.changes_session(statement)

@@ -1,0 +1,84 @@
+"""Keeping one job's database transaction and session away from the next. An unchanged connection is used again."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from django.db import Error, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+from django.db.backends.utils import CursorWrapper
+
+from schedulers import db
+
+# MySQL runs what is in a comment that starts with `/*!`.
+COMMENTS = r"(?:\s|(?:--|#).*|/\*!\d*|/\*(?s:.*?)\*/)*+"
+# Statements whose effect may outlast a transaction. onbeat's own SET statements on MySQL undo themselves.
+CHANGES_SESSION = re.compile(
+    rf"{COMMENTS}(SET\s(?!LOCAL|wait_timeout)|USE\s|PRAGMA|ATTACH|LISTEN|LOCK\s|PREPARE|DECLARE\s"
+    r"|CALL\s|DO\s|EXECUTE\s|RESET\s|DISCARD\s"
+    r"|CREATE\s+(LOCAL\s+|GLOBAL\s+|OR\s+REPLACE\s+)?TEMP|BEGIN(?! IMMEDIATE)|START\s)",
+    re.IGNORECASE,
+)
+# These do so anywhere in a statement.
+SESSION_WORDS = ("advisory_lock", "get_lock", "set_config", "into temp ", "into temporary ", "into @", ":=")
+
+
+def watch() -> None:
+    """From now on, note which connections run something that may change their session."""
+    callproc = CursorWrapper.callproc
+
+    @wraps(callproc)
+    def noting(cursor: Any, *args: Any, **named: Any) -> Any:
+        cursor.db.session_changed = True
+        return callproc(cursor, *args, **named)
+
+    # Django passes every statement but this kind through a connection's wrappers.
+    CursorWrapper.callproc = noting  # type: ignore[method-assign,assignment]
+    connection_created.connect(_watch_session)
+
+
+def is_changed(connection: BaseDatabaseWrapper) -> bool:
+    return connection.connection is not None and (
+        not connection.autocommit or getattr(connection, "session_changed", False)
+    )
+
+
+def end(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = False) -> bool:
+    """Replace each of this thread's connections that a job has changed. Returns whether one had a transaction open."""
+    left_open = False
+    for connection in connections.all(initialized_only=True) if opened is None else opened:
+        if connection.connection is None and not connection.in_atomic_block:
+            continue
+        is_open = db.in_transaction(connection)
+        if close_all or is_open or is_changed(connection):
+            left_open |= is_open
+            # Inside `atomic`, closing would leave the connection unusable until that block ended, which it never will.
+            connection.in_atomic_block, connection.atomic_blocks = False, []
+            with suppress(Error):
+                connection.close()
+    return left_open
+
+
+def changes_session(sql: object) -> bool:
+    """If in doubt it does, which only costs the next job a new connection."""
+    if not isinstance(sql, str):
+        return True
+    if any(map(sql.lower().__contains__, SESSION_WORDS)):
+        return True
+    return bool(CHANGES_SESSION.match(sql)) or any(map(CHANGES_SESSION.match, sql.split(";")[1:]))
+
+
+def _watch_session(connection: Any, **_: object) -> None:
+    connection.session_changed = False
+    if _note_changes not in connection.execute_wrappers:
+        # Django removes a wrapper that a job adds from the end of the list.
+        connection.execute_wrappers.insert(0, _note_changes)
+
+
+def _note_changes(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
+    if changes_session(sql):
+        context["connection"].session_changed = True
+    return execute(sql, params, many, context)
