@@ -86,6 +86,7 @@ class Responsive(NamedTuple):
 
 #: An `Outcome`'s fields but for the claim, which the Celery worker has already.
 PackedOutcome = tuple[object, ...]
+CLAIM = Outcome._fields.index("claim")
 
 
 class Endings(NamedTuple):
@@ -95,11 +96,11 @@ class Endings(NamedTuple):
 
 def pack_outcome(outcome: Outcome) -> PackedOutcome:
     plain = outcome._replace(waits=list(map(tuple, outcome.waits))) if outcome.waits else outcome  # type: ignore[arg-type]
-    return plain[1:]
+    return plain[:CLAIM] + plain[CLAIM + 1 :]
 
 
 def unpack_outcome(claim: Claim, packed: PackedOutcome) -> Outcome:
-    outcome = Outcome._make((claim, *packed))
+    outcome = Outcome._make((*packed[:CLAIM], claim, *packed[CLAIM:]))
     return outcome._replace(waits=list(map(Wait._make, outcome.waits))) if outcome.waits else outcome
 
 

@@ -22,13 +22,13 @@ class Assignment(NamedTuple):
     #: "async" or "threads" makes it a shared runner, which starts every job at once.
     sharing: str = ""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Plain tuples pickle several times faster than named ones.
-        return _assignment, (list(map(tuple, self.claims)), *self[1:])
+        return _assignment, (self._asdict() | {"claims": list(map(tuple, self.claims))},)
 
 
-def _assignment(claims: list[tuple[Any, ...]], *rest: Any) -> Assignment:
-    return Assignment(list(map(Claim._make, claims)), *rest)
+def _assignment(fields: dict[str, Any]) -> Assignment:
+    return Assignment(**fields | {"claims": list(map(Claim._make, fields["claims"]))})
 
 
 class Stop(NamedTuple):

@@ -14,6 +14,5 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.EMBEDDED_BROKER:
             raise CommandError("CELERY_BROKER_URL is set, so the embedded broker is not used.")
-        command = broker.command(settings.EMBEDDED_BROKER, settings.ONBEAT_HOME)
-        broker.repair(settings.ONBEAT_HOME)
+        command = broker.prepare(settings.EMBEDDED_BROKER, settings.ONBEAT_HOME)
         os.execv(command[0], command)

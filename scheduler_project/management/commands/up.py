@@ -98,8 +98,7 @@ class Roles:
         ]
         self.brokers: list[Child] = []
         if settings.EMBEDDED_BROKER:
-            self.brokers.append(Child("broker", broker.command(settings.EMBEDDED_BROKER, settings.ONBEAT_HOME)))
-            broker.repair(settings.ONBEAT_HOME)
+            self.brokers.append(Child("broker", broker.prepare(settings.EMBEDDED_BROKER, settings.ONBEAT_HOME)))
         self.launcher = Launcher([*self.brokers, self.web, *self.working], environment(ONBEAT_BASE_URL=self.url))
 
     def start(self) -> bool:
