@@ -28,7 +28,8 @@ class Assignment(NamedTuple):
 
 
 def _assignment(fields: dict[str, Any]) -> Assignment:
-    return Assignment(**fields | {"claims": list(map(Claim._make, fields["claims"]))})
+    fields["claims"] = list(map(Claim._make, fields["claims"]))
+    return Assignment(**fields)
 
 
 class Stop(NamedTuple):
