@@ -5,6 +5,7 @@ A failure here means that a release has moved a hook. Adapt that file, or lower 
 
 import argparse
 import asyncio
+import inspect
 import io
 import os
 import socket
@@ -21,6 +22,7 @@ from celery import Celery, Task, current_app
 from celery.app import amqp, trace
 from celery.beat import ScheduleEntry
 from django.db import connection, connections, models, transaction
+from django.db.models.deletion import Collector
 from django.db.utils import ConnectionHandler
 from django.test.utils import CaptureQueriesContext
 from django_celery_beat.models import PeriodicTask
@@ -229,6 +231,12 @@ def test_python_keeps_the_environment_as_bytes(monkeypatch):
     """workers/runtime/hygiene.py"""
     monkeypatch.setenv("HOOK", "here")
     assert os.environ._data[b"HOOK"] == b"here"
+
+
+def test_djangos_cascade_asks_its_collector_for_related_rows():
+    """schedulers/operations/deleting.py"""
+    parameters = inspect.signature(Collector.related_objects).parameters
+    assert list(parameters) == ["self", "related_model", "related_fields", "objs"]
 
 
 def test_python_lists_a_parsers_options():

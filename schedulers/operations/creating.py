@@ -12,7 +12,7 @@ from schedulers.operations.validation import Validator, parsed, storing
 from schedulers.planning.planner import stagger
 from schedulers.process import clock
 from schedulers.text import parsing
-from schedulers.triggers import conditions
+from schedulers.triggers import conditions, graph
 from schedulers.triggers.validation import TriggerChecker
 
 
@@ -34,6 +34,8 @@ class Creation:
                 param_rights.check(self.by, scheduler, scheduler.params)
         self.cursors = [scheduler.next_run_at for scheduler in self.made]
         self.insert = bulk.creator(self.made)
+        self.conditions = [conditions.Wanted(scheduler) for scheduler in self.made if scheduler.triggers]
+        self.links = [graph.Links.of(scheduler) for scheduler in self.made if scheduler.app]
         self.audited = list(map(json_text, self.batch))
 
     def store(self) -> list[Scheduler]:
@@ -41,12 +43,11 @@ class Creation:
         for scheduler, cursor in zip(self.made, self.cursors, strict=True):
             scheduler.pk, scheduler.next_run_at = None, cursor
         with storing():
-            # Nothing can follow a new scheduler, except through its app.
-            if not self.premises.hold() or premises.close_a_cycle(s for s in self.made if s.app):
+            if not self.premises.hold() or premises.close_a_cycle(self.links):
                 self._prepare()
             self.insert()
             stagger(self.made)
-            conditions.create(self.made, self.now)
+            conditions.create(self.conditions, self.now)
             changes = [audit.Encoded(s.pk, after=given) for s, given in zip(self.made, self.audited, strict=True)]
             audit.record_encoded(self.by, "create", "scheduler", changes)
         return self.made

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterable
 from copy import copy
 from datetime import datetime
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS
+from django.db.models import QuerySet
 from django.db.models.deletion import Collector
 
 from schedulers import db
@@ -17,48 +19,61 @@ from schedulers.operations.fields import values_of
 from schedulers.operations.validation import storing
 from schedulers.planning.planner import Planner
 from schedulers.process import clock
-from schedulers.triggers import validation
+from schedulers.triggers import conditions, validation
+
+
+class SchedulerCollector(Collector):
+    """Django's cascade, given a list of ids. It would prepare each instance anew for each table that refers to it."""
+
+    def related_objects(self, related_model: Any, related_fields: Any, objs: Any) -> QuerySet[Any]:
+        if all(field.target_field is Scheduler._meta.pk for field in related_fields):
+            objs = db.numbers(scheduler.pk for scheduler in objs)
+        return super().related_objects(related_model, related_fields, objs)
 
 
 class Deletion:
     def __init__(self, ids: Collection[int], by: Actor) -> None:
         self.by = by
-        self.schedulers: dict[int, Scheduler] = {}
+        #: As a pause would leave them, which decides what their plans still owe.
+        self.paused: dict[int, Scheduler] = {}
+        #: As they are stored, for a host project's receivers. Deleting clears their ids.
+        self.going: dict[int, Scheduler] = {}
         self.audited: dict[int, audit.Encoded] = {}
         self._prepare(ids)
 
     def _prepare(self, ids: Collection[int], *, locked: bool = False) -> None:
         for pk, scheduler in premises.read(ids, locked=locked).items():
-            self.schedulers[pk] = scheduler
             self.audited[pk] = audit.encoded(audit.Change(pk, before=values_of(scheduler)))
+            self.going[pk], self.paused[pk] = copy(scheduler), scheduler
+            scheduler.status = False
 
     def store(self) -> None:
-        """All or nothing. One may trigger another of them, but none that stays."""
-        ids = db.numbers(self.schedulers)
+        """All or nothing, and again after a rollback. One may trigger another of them, but none that stays."""
+        ids = db.numbers(self.going)
+        for pk, scheduler in self.going.items():
+            scheduler.pk = pk
         with storing():
-            changed, moved = premises.lock(list(self.schedulers.values()))
+            changed, moved = premises.lock(list(self.paused.values()))
             if changed:
                 self._prepare(changed, locked=True)
-            # Copies, since deleting clears their ids. They are whole, for a host project's receivers.
-            going = {pk: copy(scheduler) for pk, scheduler in self.schedulers.items()}
             for cursor in premises.cursors(moved):
-                vars(going[cursor["id"]]).update(cursor)
-            _record_due_slots(going.values(), now := clock.now())
+                for schedulers in (self.paused, self.going):
+                    vars(schedulers[cursor["id"]]).update(cursor)
+            _record_due_slots(self.paused.values(), now := clock.now())
             waiting = SchedulerExecution.objects.filter(UNFINISHED, scheduler__in=ids).exclude(phase="running")
             control.cancel(waiting, control.DELETED, now)
             audit.record_encoded(self.by, "delete", "scheduler", self.audited.values())
-            collector = Collector(DEFAULT_DB_ALIAS)
-            collector.collect(list(going.values()))
+            conditions.delete(self.going)
+            collector = SchedulerCollector(DEFAULT_DB_ALIAS)
+            collector.collect(list(self.going.values()))
             collector.delete()
             followers = Scheduler.objects.filter(conditions__upstream__in=ids)
             for pk in followers.values_list("conditions__upstream", flat=True)[:1]:
-                validation.release(self.schedulers[pk])
+                validation.release(self.paused[pk])
         follow_ups.do_after_commit()
 
 
-def _record_due_slots(schedulers: Iterable[Scheduler], now: datetime) -> None:
+def _record_due_slots(paused: Iterable[Scheduler], now: datetime) -> None:
     """A slot that no beat has fired yet is recorded as skipped, as it is by a pause. So is a closed day's."""
-    planner, due = Planner(), [copy(s) for s in schedulers if s.next_run_at and (s.next_run_at <= now or s.closed_at)]
-    for scheduler in due:
-        scheduler.status = False
+    planner, due = Planner(), [s for s in paused if s.next_run_at and (s.next_run_at <= now or s.closed_at)]
     creation.create([run for scheduler in due for run in planner.owed(scheduler, now)], now)

@@ -26,7 +26,7 @@ from schedulers.process import clock
 from schedulers.text import parsing, wording
 from schedulers.timing import zones
 from schedulers.timing.errors import TimingError
-from schedulers.triggers import conditions, validation
+from schedulers.triggers import conditions, graph, validation
 
 PAUSE = {"status": False}
 OLD_PLAN = (*PLAN_COLUMNS, *(f"planned_{column}" for column in WATCHED_COLUMNS))
@@ -65,6 +65,9 @@ class Draft:
         # A field that is given is written even if it seems unchanged, since the stored value may be unreadable.
         written = frozenset(ATTRIBUTES[field] for field in (*self.given, *self.changed) if field not in recount)
         self.row = bulk.row_of(scheduler, written | {"id", "version", *PLAN_COLUMNS})
+        unchecked = {"triggers": scheduler.triggers} if self.unchecked else {}
+        self.conditions = conditions.Wanted.after_edit(scheduler, self.changed | unchecked)
+        self.links = graph.Links.of(scheduler) if self.given.keys() & premises.LINKS else None
 
 
 class Edits:
@@ -136,8 +139,7 @@ class Edits:
             changed, moved = premises.lock([draft.scheduler for draft in self.drafts.values()])
             if changed:
                 self._prepare([pk for pk in self.batch if pk in changed], locked=True)
-            linked = (draft.scheduler for draft in self.drafts.values() if draft.given.keys() & premises.LINKS)
-            if not self.premises.hold() or premises.close_a_cycle(linked):
+            if not self.premises.hold() or premises.close_a_cycle(draft.links for draft in self.drafts.values()):
                 self._prepare(list(self.batch), locked=True)
             drafts, now = list(self.drafts.values()), clock.now()
             self._catch_up(moved, now)
@@ -182,19 +184,14 @@ class Edits:
             deferred_checks.run(partial(self._check_followed_steps, reshaped))
         if rerouted := [draft.scheduler for draft in drafts if draft.changed.keys() & {*FLOW_COLUMNS, "overlap"}]:
             rerouting.reroute(*rerouted)
-        triggered = []
         for draft in drafts:
             scheduler, changed = draft.scheduler, draft.changed
             if "name" in changed and draft.before["name"]:
                 FormerName.note(scheduler, draft.before["name"])
-            if draft.unchecked:
-                changed = changed | {"triggers": scheduler.triggers}
-            if scheduler.triggers or "triggers" in changed:
-                triggered.append((scheduler, changed))
             if "status" in changed:
                 signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
                 db.after_commit(partial(signals.send, signal, scheduler=scheduler))
-        conditions.update(triggered, now)
+        conditions.update([draft.conditions for draft in drafts], now)
 
     def _check_followed_steps(self, ids: list[int]) -> None:
         try:

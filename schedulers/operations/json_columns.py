@@ -57,5 +57,5 @@ def _is_valid(scheduler: Scheduler) -> bool:
 def _put_in_force(scheduler: Scheduler, now: datetime) -> None:
     given = parsing.parse(SchedulerFields, {"triggers": scheduler.triggers}).given()
     TriggerChecker([given]).apply(scheduler, given)
-    conditions.update([(scheduler, given)], now)
+    conditions.update([conditions.Wanted.after_edit(scheduler, given)], now)
     Scheduler.objects.filter(pk=scheduler.pk).update(triggers=scheduler.triggers)

@@ -50,10 +50,9 @@ class Premises:
         return [set(db.query(select)) for select in self.selects]
 
 
-def close_a_cycle(linked: Iterable[Scheduler]) -> bool:
-    """For checked schedulers: whether they would now, since the triggers of others may have changed."""
-    cycles = graph.Cycles()
-    return any(cycles.through(scheduler) for scheduler in linked if scheduler.triggers)
+def close_a_cycle(links: Iterable[graph.Links | None]) -> bool:
+    """For checked schedulers: whether they might now, since the triggers of others may have changed."""
+    return graph.Cycles().lie_below(links)
 
 
 def read(ids: Collection[int], *, locked: bool = False) -> dict[int, Any]:

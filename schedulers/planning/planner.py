@@ -24,6 +24,7 @@ from schedulers.timing.series import INSTANT
 PLAN_COLUMNS = ("next_run_at", "closed_at", "planned_after", "problem", "run_count")
 # A change to these moves no slot, so one that is due stays due.
 LIMIT_COLUMNS = {"end_at", "max_runs"}
+PLANNED = {column: f"planned_{column}" for column in WATCHED_COLUMNS}
 
 
 class Timing(NamedTuple):
@@ -54,6 +55,8 @@ class Planner:
         self.default_zone = TIMEZONE()
         self.calendar: Callable[[int], BusinessCalendar | None] = cache(_calendar)
         self._plans: dict[Timing, Plan] = {}
+        # Schedulers that share a plan mostly ask it the same questions.
+        self._due, self._cursor_after = cache(Plan.due), cache(Plan.cursor_after)
 
     def of(self, timing: Timing) -> Plan:
         """Raises TimingError."""
@@ -87,7 +90,7 @@ class Planner:
             late = _planned_offset(scheduler)
         except TimingError:
             return []
-        gaps = plan.due(cursor - late, accounted, after - late, "none", 0).passed
+        gaps = self._due(plan, cursor - late, accounted, after - late, "none", 0).passed
         keeps_date = is_active(scheduler) and scheduler.date_time == plan.date
         return [gap_record(scheduler, plan, gap, changed=True) for gap in gaps if gap.cause != "date" or not keeps_date]
 
@@ -111,7 +114,7 @@ class Planner:
         plan, late = self.of(timing_of(scheduler)), plans.offset(scheduler.pk, scheduler.jitter)
         if not is_active(scheduler) or runs_left(scheduler) == 0:
             return
-        following = plan.cursor_after(after)
+        following = self._cursor_after(plan, after)
         if plan.date and plan.date <= after and ("date_time" in changes or (slot and slot <= plan.date)):
             following = plan.date
         # A new row has a cursor only if a plain SQL INSERT gave `next_run_at`. That one is kept.
@@ -124,7 +127,7 @@ def _calendar(pk: int) -> BusinessCalendar | None:
 
 
 def _changes(scheduler: Scheduler) -> set[str]:
-    return {name for name in TIMING_COLUMNS if getattr(scheduler, name) != getattr(scheduler, f"planned_{name}")}
+    return {name for name in TIMING_COLUMNS if getattr(scheduler, name) != getattr(scheduler, PLANNED[name])}
 
 
 def _planned_offset(scheduler: SchedulerRow) -> timedelta:
@@ -179,13 +182,13 @@ def gap_record(scheduler: SchedulerRow, plan: Plan, gap: slots.Gap, *, changed: 
 
 
 def note_planned(scheduler: Scheduler) -> None:
-    for column in WATCHED_COLUMNS:
-        setattr(scheduler, f"planned_{column}", getattr(scheduler, column))
+    for column, planned in PLANNED.items():
+        setattr(scheduler, planned, getattr(scheduler, column))
 
 
 def mark_planned(ids: Sequence[int]) -> None:
     """The database copies the values itself, since SQL may spell the same time or JSON in its own way."""
-    bulk.copy_columns(Scheduler, ids, {f"planned_{column}": column for column in WATCHED_COLUMNS})
+    bulk.copy_columns(Scheduler, ids, {planned: column for column, planned in PLANNED.items()})
 
 
 def stagger(created: Sequence[Scheduler]) -> None:

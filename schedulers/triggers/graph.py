@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from django.db.models import Q
 
@@ -13,6 +15,24 @@ from schedulers.triggers.types import declared_steps
 
 def _app_topics(scheduler: Scheduler) -> list[str]:
     return [topics.step(scheduler.app, step) for step in declared_steps(scheduler)] if scheduler.app else []
+
+
+class Links(NamedTuple):
+    """What a scheduler that follows a job adds to the graph."""
+
+    node: int
+    sources: set[Hashable]
+    #: The topics of its steps, as its app's.
+    steps: list[str]
+
+    @classmethod
+    def of(cls, scheduler: Scheduler) -> "Links | None":
+        """None if it cannot be part of a cycle. Nothing can follow a new scheduler, except through its app."""
+        if not scheduler.triggers:
+            return None
+        sources: set[Hashable] = {t.upstream_id or t.topic for t in conditions.rows(scheduler) if _follows_a_job(t)}
+        steps = _app_topics(scheduler)
+        return cls(scheduler.pk or -id(scheduler), sources, steps) if sources and (scheduler.pk or steps) else None
 
 
 class Cycles:
@@ -27,21 +47,39 @@ class Cycles:
 
     def through(self, scheduler: Scheduler) -> list[str]:
         """The schedulers on the way from this one back to itself, or nothing."""
-        sources = {t.upstream_id or t.topic for t in conditions.rows(scheduler) if _follows_a_job(t)}
-        steps = _app_topics(scheduler)
-        if not sources or not (scheduler.pk or steps):
+        if not (links := Links.of(scheduler)):
             return []
+        self._place(links)
+        self.labels[links.node] = str(scheduler) if scheduler.pk or scheduler.name else "this scheduler"
+        path = [stop for stop in self._way_back(links.node) if isinstance(stop, int)]
+        stored = Scheduler.objects.in_bulk([pk for pk in path if pk not in self.labels])
+        return [self.labels.get(pk) or str(stored.get(pk, pk)) for pk in path]
+
+    def lie_below(self, batch: Iterable[Links | None]) -> bool:
+        """Whether any of these would be on a cycle, or lead to one. Unlike `through`, it walks a chain only once."""
+        line: list[Hashable] = []
+        for links in filter(None, batch):
+            self._place(links)
+            line.append(links.node)
+        reached: dict[Hashable, set[Hashable]] = {}
+        while line:
+            if (node := line.pop()) not in reached:
+                reached[node] = self.followers[node]
+                line += reached[node]
+        try:
+            TopologicalSorter(reached).prepare()
+        except CycleError:
+            return True
+        return False
+
+    def _place(self, links: Links) -> None:
+        """In place of those that it has."""
         self._load()
-        node = scheduler.pk or -id(scheduler)
-        self.labels[node] = str(scheduler) if scheduler.pk or scheduler.name else "this scheduler"
+        node = links.node
         for source in self.sources.pop(node, ()):
             self.followers[source].discard(node)
         self.followers[node] = {follower for follower in self.followers[node] if not isinstance(follower, str)}
-        self._link([(source, node) for source in sources] + [(node, step) for step in steps])
-
-        path = [stop for stop in self._way_back(node) if isinstance(stop, int)]
-        stored = Scheduler.objects.in_bulk([pk for pk in path if pk not in self.labels])
-        return [self.labels.get(pk) or str(stored.get(pk, pk)) for pk in path]
+        self._link([(source, node) for source in links.sources] + [(node, step) for step in links.steps])
 
     def _way_back(self, start: Hashable) -> list[Hashable]:
         came_from: dict[Hashable, Hashable] = {}
@@ -70,8 +108,9 @@ class Cycles:
         chained = Trigger.objects.filter(Q(upstream__isnull=False) | ~Q(step=""))
         self._link((up or topic, pk) for up, topic, pk in chained.values_list("upstream_id", "topic", "scheduler_id"))
         # Only a scheduler that itself follows another can be part of a cycle.
-        members = Scheduler.objects.filter(pk__in=chained.values("scheduler_id")).exclude(app="")
-        self._link((member.pk, step) for member in members.select_related("worker") for step in _app_topics(member))
+        members = Scheduler.objects.filter(pk__in=chained.values("scheduler_id"), worker__steps__isnull=False)
+        members = members.exclude(app="").select_related("worker").only("app", "steps", "worker__steps")
+        self._link((member.pk, step) for member in members for step in _app_topics(member))
 
 
 @dataclass(frozen=True)

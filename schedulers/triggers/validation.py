@@ -51,7 +51,7 @@ class TriggerChecker:
                 entries.append(self._entry(values))
             except ValidationError as error:
                 raise invalid("triggers", f"Condition {number}: {error_message(error)}") from None
-            if (identity := conditions.identity(conditions.row(entries[-1]))) in seen:
+            if (identity := conditions.identity(types.of(entries[-1]).topic(), entries[-1])) in seen:
                 raise invalid("triggers", f"Condition {number} repeats an earlier one.")
             seen.add(identity)
         return entries

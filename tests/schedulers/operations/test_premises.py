@@ -198,9 +198,9 @@ def test_a_hosts_old_snapshot_undoes_neither_a_resume_nor_a_firing(sim, make):
 
 def test_a_host_projects_receiver_can_read_a_deleted_scheduler(make):
     heard = []
-    post_delete.connect(receiver := lambda instance, **_: heard.append(instance.name), sender=Scheduler)
+    post_delete.connect(receiver := lambda instance, **_: heard.append((instance.name, instance.status)), Scheduler)
     try:
         schedules.delete(make(name="old"))
     finally:
         post_delete.disconnect(receiver, sender=Scheduler)
-    assert heard == ["old"]
+    assert heard == [("old", True)]
