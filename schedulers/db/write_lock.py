@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from django.db import connection
@@ -14,6 +15,8 @@ from django.db import connection
 POLL_SECONDS = 0.002
 # How long a request waits for those before it, and then for beat and the Celery workers, before it just tries.
 LINE_SECONDS, YIELD_SECONDS = 20.0, 1.0
+
+_is_ahead = ContextVar("is ahead of requests", default=False)
 
 
 @contextmanager
@@ -26,15 +29,25 @@ def waiting_in_line(*, is_request: bool) -> Iterator[None]:
         if connection.is_in_memory_db():  # type: ignore[attr-defined]
             pass
         elif is_request:
+            held.enter_context(ahead_of_requests())
+            with _flock("runs", fcntl.LOCK_EX, YIELD_SECONDS):
+                pass
+        else:
+            held.enter_context(_flock("runs", fcntl.LOCK_SH, 0))
+        yield
+
+
+@contextmanager
+def ahead_of_requests() -> Iterator[None]:
+    """Be first in the line of requests. Within it the others wait, while firing and finishing go on."""
+    with ExitStack() as held:
+        if not _is_ahead.get() and not connection.is_in_memory_db():  # type: ignore[attr-defined]
             # This process's threads wait without polling, which would slow the one that is writing.
             line = _thread_line(os.getpid())
             if line.acquire(timeout=LINE_SECONDS):
                 held.callback(line.release)
             held.enter_context(_flock("requests", fcntl.LOCK_EX, LINE_SECONDS))
-            with _flock("runs", fcntl.LOCK_EX, YIELD_SECONDS):
-                pass
-        else:
-            held.enter_context(_flock("runs", fcntl.LOCK_SH, 0))
+            held.callback(_is_ahead.reset, _is_ahead.set(True))
         yield
 
 

@@ -5,7 +5,7 @@ Each checks for itself that what it relies on still holds, so an edit that someb
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
@@ -13,14 +13,15 @@ from django.db import IntegrityError, transaction
 from django.db.models import Count, Max, Model, signals
 
 from schedulers import db
+from schedulers.db import write_lock
 from schedulers.errors import Conflict
 from schedulers.models import Origin
 from schedulers.operations import deferred_checks, dry_runs
 
 T = TypeVar("T")
 
-#: After so many have been overtaken by other people's changes, all the work is done under the lock.
-MOST_REHEARSALS = 2
+#: Other requests wait for the last. If that is overtaken too, as by plain SQL, all the work is done under the lock.
+MOST_REHEARSALS = 3
 SIGNALS = (signals.post_save, signals.m2m_changed, signals.pre_delete, signals.post_delete)
 
 
@@ -48,8 +49,9 @@ class Writes:
         self.made.append((write, _identities(result)))
         return result
 
-    def repeat(self) -> None:
+    def repeat(self, once_locked: Callable[[], object]) -> None:
         with db.operation(), deferred_checks.held() as run_held_checks:
+            once_locked()
             if _origins_version() != self.origins:
                 raise Overtaken
             for write, rehearsed in self.made:
@@ -61,14 +63,18 @@ class Writes:
 
 def commit(work: Callable[[Writes], T]) -> T:
     """Do `work`, all or nothing."""
-    with suppress(CannotRehearse):
-        for _ in range(MOST_REHEARSALS if dry_runs.take_no_lock() else 0):
+    with suppress(CannotRehearse), ExitStack() as line:
+        for left in reversed(range(MOST_REHEARSALS if dry_runs.take_no_lock() else 0)):
+            if not left:
+                line.enter_context(write_lock.ahead_of_requests())
+                with db.operation():
+                    pass  # Waits for the request that is writing now, which would overtake this rehearsal too.
             with dry_runs.rolled_back():
                 result = work(writes := Writes(is_rehearsal=True))
             # If it is no race, then the last try says where in the files the fault is.
             with suppress(Overtaken, ValidationError, Conflict, ObjectDoesNotExist, IntegrityError):
                 if writes.made:
-                    writes.repeat()
+                    writes.repeat(line.close)
                 return result
     with transaction.atomic():
         return work(Writes())

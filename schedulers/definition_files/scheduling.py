@@ -25,6 +25,8 @@ from schedulers.text import parsing
 from schedulers.timing import forms, zones
 
 T = TypeVar("T")
+#: An entry, and the fields that it is to set.
+Edit = tuple[Entry, dict[str, Any]]
 
 IN_TRIGGERS = {"scheduler": Reference("scheduler_id", "schedulers"), "watcher": Reference("watcher_id", "watchers")}
 KEY = "In place of a name, for a scheduler that is to have none. `export` writes it."
@@ -117,8 +119,13 @@ class Schedulers(Section[Scheduler]):
             cycle = error.args[1]
             cause = f"That would make a cycle: {' → '.join(entry.label for entry in cycle)}."
             raise cycle[0].fault(invalid("triggers", cause)) from None
+        # Edits are gathered over the rounds, so that a chain of them costs no more than a list.
+        edits: list[Edit] = []
         for ready in rounds:
-            new, edits = [], []
+            new: list[Edit] = []
+            if any("step" in condition for entry in ready for condition in _conditions(entry.written.get("triggers"))):
+                # A step is looked for in the upstream as it is stored.
+                self._update_all(edits, context)
             for entry in ready:
                 with entry.blamed():
                     row = self.stored.get(entry.pk)
@@ -129,16 +136,23 @@ class Schedulers(Section[Scheduler]):
                     context.outcome.unchanged += 1
                 elif "name" in changed:
                     # Store it at once, since a later entry may take its old name.
+                    self._update_all(edits, context)
                     self._update([(entry, changed)], context)
                 else:
                     edits.append((entry, changed))
-            # A batch is checked against stored links, so those that are removed must be gone before others are added.
-            linking = [edit for edit in edits if _follows_a_job(edit[0])]
-            for alike in ([edit for edit in edits if not _follows_a_job(edit[0])], linking):
-                for batch in db.batches(alike, conf.MAX_LIST_ITEMS):
-                    self._update(batch, context)
             for batch in db.batches(new, conf.MAX_LIST_ITEMS):
+                self._update_all(edits, context)
                 self._create(batch, context)
+        self._update_all(edits, context)
+
+    def _update_all(self, edits: list[Edit], context: Context) -> None:
+        """Store them, and empty the list."""
+        # A batch is checked against stored links, so those that are removed must be gone before others are added.
+        linking = [edit for edit in edits if _follows_a_job(edit[0])]
+        for alike in ([edit for edit in edits if not _follows_a_job(edit[0])], linking):
+            for batch in db.batches(alike, conf.MAX_LIST_ITEMS):
+                self._update(batch, context)
+        edits.clear()
 
     def _changes(self, row: Scheduler, wanted: dict[str, Any]) -> dict[str, Any]:
         before = self.values_of(row)
@@ -147,7 +161,7 @@ class Schedulers(Section[Scheduler]):
             changed |= {name: wanted[name] for name in ("schedule", "every")}
         return changed
 
-    def _update(self, edits: list[tuple[Entry, dict[str, Any]]], context: Context) -> None:
+    def _update(self, edits: list[Edit], context: Context) -> None:
         with deferred_checks.within(partial(_blamed, [entry for entry, _ in edits])):
             edited = context.writes.make(Edits({entry.pk: changed for entry, changed in edits}, context.by).store)
         for after in edited:
@@ -156,10 +170,12 @@ class Schedulers(Section[Scheduler]):
             else:
                 self.note(row, after, context)
 
-    def _create(self, new: list[tuple[Entry, dict[str, Any]]], context: Context) -> None:
+    def _create(self, new: list[Edit], context: Context) -> None:
         items = [{name: value for name, value in wanted.items() if value != self.defaults[name]} for _, wanted in new]
         with _blamed([entry for entry, _ in new]):
-            made = context.writes.make(Creation(items, context.by, may_be_over=True).store, self.model)
+            # Only a single row is stored by `save`, which sends signals.
+            creation = Creation(items, context.by, may_be_over=True)
+            made = context.writes.make(creation.store, self.model if len(items) == 1 else None)
         for (entry, _), row in zip(new, made, strict=True):
             entry.pk = row.pk
             context.names[self.key].add(row.pk, entry.label)

@@ -192,6 +192,14 @@ def test_a_dependency_can_be_reversed_and_a_step_renamed_in_one_go(onbeat, write
     assert (schedules.get("b").triggers, schedules.get("c").steps) == (None, ["import"])
 
 
+def test_a_step_can_be_followed_as_its_scheduler_is_given_the_worker_that_has_it(onbeat, write):
+    workers = [{"name": step, "steps": [{"name": step, "command": ["true"]}]} for step in ("old", "new")]
+    for step in ("old", "new"):
+        follower = {"name": "b", "worker": "old", "triggers": [{"type": "process", "scheduler": "a", "step": step}]}
+        onbeat("apply", write("a.json", document({"name": "a", "worker": step}, follower, workers=workers)))
+        assert schedules.get("b").conditions.get().step == step
+
+
 def test_a_form_and_an_expression_can_replace_each_other(onbeat, write):
     for fields in ({"schedule": "0 8 * * *"}, {"every": {"unit": "day", "time": "8:00"}}, {"schedule": "0 8 * * *"}):
         onbeat("apply", write("a.json", document({"name": "a", **fields})))

@@ -1,5 +1,6 @@
 """On SQLite, `apply` takes the write lock only to write."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -10,11 +11,14 @@ from django.db import connection
 from django.db.models.signals import m2m_changed, post_save, pre_delete
 from django.test.utils import CaptureQueriesContext
 
+from schedulers.db import write_lock
 from schedulers.definition_files.rehearsals import Writes
 from schedulers.models import AuditEntry, Origin, Scheduler, SchedulerExecution, Trigger, Watcher, Worker
 from schedulers.operations import dry_runs, runs, schedules
+from schedulers.operations.premises import Premises
 from schedulers.operations.validation import Validator
 from schedulers.timing import plans
+from schedulers.triggers import conditions
 from schedulers.watchers import editing
 from tests.schedulers.definition_files.test_applying import document, names
 from workers.models import AlertRule
@@ -36,10 +40,10 @@ def meanwhile(monkeypatch):
     """Do one of these after each rehearsal, before the lock is taken."""
     waiting, repeat = [], Writes.repeat
 
-    def overtaken(writes):
+    def overtaken(*args):
         with suppress(IndexError):
             waiting.pop(0)()
-        repeat(writes)
+        repeat(*args)
 
     monkeypatch.setattr(Writes, "repeat", overtaken)
     yield lambda *actions: waiting.extend(actions)
@@ -63,13 +67,56 @@ def test_nothing_is_checked_under_the_lock_and_without_a_change_it_is_not_taken(
     assert "BEGIN IMMEDIATE" not in [query["sql"] for query in queries]
 
 
-@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize("times", [1, 2, 3])
 def test_ids_that_others_take_meanwhile_are_not_referred_to(apply, make, meanwhile, times):
     meanwhile(*[lambda: make("fail")] * times)
     apply({"name": "first"}, FOLLOWER)
     assert (Trigger.objects.get().upstream.name, schedules.get("first").worker.name) == ("first", "noop")
     owned = Origin.objects.filter(kind="schedulers").values("object_id")
     assert sorted(Scheduler.objects.filter(pk__in=owned).values_list("name", flat=True)) == ["first", "follower"]
+
+
+def test_other_requests_wait_for_the_third_rehearsal_and_only_until_it_has_the_lock(
+    apply, make, meanwhile, monkeypatch
+):
+    line, held, repeated, hold = write_lock._thread_line(os.getpid()), [], [], Premises.hold
+    meanwhile(*[lambda: (held.append(line.locked()), make("fail"))] * 2, lambda: held.append(line.locked()))
+    monkeypatch.setattr(Premises, "hold", lambda self: repeated.append(line.locked()) or hold(self))
+    apply({"name": "first"})
+    # The last two checks are those of the third rehearsal, and of its repeat.
+    assert (held, repeated[-2:], line.locked()) == ([False, False, True], [True, False], False)
+
+
+def test_no_condition_is_worked_out_under_the_lock(apply, meanwhile, monkeypatch):
+    worked_out, row = [], conditions.row
+    monkeypatch.setattr(conditions, "row", lambda entry: worked_out.append(entry) or row(entry))
+    for on in ("success", "any"):
+        meanwhile(worked_out.clear)
+        apply({"name": "first"}, {"name": "second", "triggers": [{"type": "job", "scheduler": "first", "on": on}]})
+        assert (worked_out, Trigger.objects.get().entry["on"]) == ([], on)
+
+
+def test_a_chain_is_changed_in_as_many_queries_however_long_it_is(apply):
+    def queries(length):
+        for on in ("success", "any"):
+            links = [[{"type": "job", "scheduler": f"s{n}", "on": on}] for n in range(length)]
+            with CaptureQueriesContext(connection) as captured:
+                apply({"name": "s0"}, *({"name": f"s{n}", "triggers": its} for n, its in enumerate(links, 1)))
+        assert [trigger.entry["on"] for trigger in Trigger.objects.all()] == ["any"] * length
+        return len(captured)
+
+    assert queries(3) == queries(9)
+
+
+def test_a_receiver_that_hears_nothing_costs_no_rehearsal(apply, meanwhile):
+    apply()
+    post_save.connect(receiver := lambda **_: pytest.fail("It was called."), sender=Scheduler)
+    try:
+        meanwhile(lambda: None)
+        apply({"name": "a"}, {"name": "b"})
+    finally:
+        post_save.disconnect(receiver, sender=Scheduler)
+    assert names() == ["a", "b"]
 
 
 def test_a_pause_a_rename_and_a_deletion_meanwhile_count_as_earlier(apply, meanwhile):
