@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from django.test import Client
 
-from schedulers import models
+from schedulers import models, resources
 from schedulers.operations import runs, schedules, tokens
 from schedulers.triggers import events
 from tests.support.api import user_with
@@ -28,6 +28,11 @@ def stages(job):
     if job.params.get("fail"):
         raise PermanentError(job.params["fail"])
     return {"said": MARKUP}
+
+
+@handler("admin-asks")
+def asks(job):
+    return job.approval("check", "Pay the invoices?")["comment"]
 
 
 class AdminSales(ReportController):
@@ -103,6 +108,11 @@ class Visitor(Client):
         return response
 
 
+def root(model):
+    """The address of its list."""
+    return f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+
+
 def words(response):
     """The text of a page below its menu."""
     html = response.text.split("</header>", 1)[-1].replace("</a>:", ":")
@@ -150,3 +160,22 @@ def furnish(sim, label=""):
     made.running = runs.run(made.follower)
     sim.claim()
     return made
+
+
+def one_of_each_definition(folder):
+    """By model: a row that nothing uses, and what to type on its form to change it or to make another."""
+    named, database = {"name": "typed"}, f"sqlite:///{folder}/sales.db"
+    kinds = {
+        models.Worker: ({"command": ["true"]}, named | {"command": "echo typed"}),
+        models.Report: ({"controller": "AdminSales"}, named | {"controller": "AdminSales"}),
+        models.Reminder: ({"subject": "Pay"}, named | {"subject": "Typed", "message": "Typed too"}),
+        models.Calendar: ({}, named | {"closed_dates": "12-24"}),
+        models.ConcurrencyLimit: ({"size": 1}, named | {"size": "3"}),
+        models.Watcher: ({"location": str(folder), "status": False}, named | {"location": str(folder)}),
+        models.DataSource: ({"url": database}, named | {"url": database}),
+        Channel: ({"url": "json://127.0.0.1:9/"}, named | {"url": "json://127.0.0.1:9/"}),
+    }
+    rows = {model: (model.objects.create(name="spare", **fields), typed) for model, (fields, typed) in kinds.items()}
+    rows[AlertRule] = AlertRule.objects.create(event="failed"), {"to_addresses": "typed@example.com"}
+    assert rows.keys() == resources.table().keys()
+    return rows
