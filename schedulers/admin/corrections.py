@@ -1,5 +1,6 @@
 """The box in which params are edited for a run or a retry."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from schedulers.admin.fields import JSONArea
 from schedulers.admin.pages import actor
 from schedulers.operations import schedules
 from schedulers.operations.param_edits import Edit
+from schedulers.text import json_input
 from schedulers.text.json_types import JsonObject
 
 
@@ -20,9 +22,11 @@ class ParamsForm(forms.Form):
     on_scheduler = forms.BooleanField(
         label="Make the same change to the scheduler", required=False, help_text="Its later runs then get it too."
     )
+    #: What the box began with. The stored params may have changed since, and that is no part of the user's edit.
+    shown = forms.CharField(widget=forms.HiddenInput, required=False)
 
     def __init__(self, data: QueryDict | None, params: Any) -> None:
-        super().__init__(data, initial={"params": params})
+        super().__init__(data, initial={"params": params, "shown": json.dumps(params)})
 
     def clean_params(self) -> JsonObject:
         typed = self.cleaned_data["params"]
@@ -30,9 +34,16 @@ class ParamsForm(forms.Form):
             raise forms.ValidationError("Must be a JSON object.")
         return typed or {}
 
+    def clean_shown(self) -> Any:
+        try:
+            return json_input.read(self.cleaned_data["shown"], "text")
+        except forms.ValidationError:
+            # Plain SQL can store what the reader refuses, and this form is a way to correct it.
+            return self.initial["params"]
+
     @property
     def edit(self) -> Edit:
-        return Edit(self.cleaned_data["params"], self.initial["params"])
+        return Edit(self.cleaned_data["params"], self.cleaned_data["shown"])
 
     @contextmanager
     def applying(self, request: HttpRequest, scheduler_id: int | None) -> Iterator[None]:

@@ -82,6 +82,16 @@ def test_a_run_has_what_the_box_holds(admin, make):
     assert schedules.get(scheduler).params == {"day": "{{date}}"}
 
 
+def test_saving_a_runs_params_keeps_what_somebody_else_changed_meanwhile(admin, make):
+    scheduler = make(params={"dya": 1, "region": "eu"})
+    form = f"{SCHEDULERS}{scheduler.pk}/run-with/"
+    stale = admin.boxes(form)
+    schedules.update(scheduler, {"params": {"dya": 1, "region": "us", "batch": 5}})
+    admin.send(form, stale, params='{"day": 1, "region": "eu"}', on_scheduler="on")
+    assert params_of(scheduler) == [{"day": 1, "region": "eu"}]
+    assert schedules.get(scheduler).params == {"day": 1, "region": "us", "batch": 5}
+
+
 def test_the_api_merges_unless_an_editor_asks_to_replace(failing):
     sales, editor = failing("sales"), client_for("editor")
     run = f"/schedulers/{sales.pk}/run"
