@@ -10,7 +10,7 @@ from schedulers import client
 from schedulers.admin import executions
 from schedulers.admin.scheduler.form import SchedulerForm
 from schedulers.models import ConcurrencyLimit, Reminder, Scheduler, Worker
-from schedulers.operations import schedules
+from schedulers.operations import queues, runs, schedules
 from schedulers.operations.fields import SchedulerFields
 from tests.support.admin import EXECUTIONS, MARKUP, SCHEDULERS, words
 from tests.support.api import client_for
@@ -135,3 +135,10 @@ def test_schedulers_are_filtered_by_the_queue_that_their_runs_go_to(admin, make)
         assert {row["id"] for row in json.loads(printed.getvalue())} == ids
         assert {row["id"] for row in api.get(f"/schedulers?queue={queue}").json()["results"]} == ids
         assert {row.pk for row in admin.get(SCHEDULERS, {"queue": queue}).context["listed"].rows} == ids
+
+
+def test_a_run_in_a_paused_queue_is_not_said_to_lack_a_celery_worker(admin, make, sim, alive):
+    runs.run(make(queue="gpu"))
+    sim.tick()
+    queues.pause("gpu")
+    assert "Waiting in the queue gpu." in admin.read(EXECUTIONS)
