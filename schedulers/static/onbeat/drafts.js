@@ -12,10 +12,16 @@
   const isTick = (field) => ["checkbox", "radio"].includes(field.type);
   const idOf = (field) => (isTick(field) ? `${field.name}=${field.value}` : field.name);
 
-  // Drafts are keyed by the form's address, where a login leads back to, and by step, as each approval has a form.
+  // A bulk action's form has no address of its own: it is the answer to a POST of its list.
+  const hiddenIn = (form, name) => form.querySelector(`[type=hidden][name=${name}]`)?.value;
+  const isBulk = (form) => Boolean(hiddenIn(form, "action"));
+
+  // Drafts are keyed by the form's address, where a login leads back to. Each approval of a run has a form there, and
+  // so has each bulk action on each set of rows.
   function keyOf(form) {
     const { pathname, search } = new URL(form.getAttribute("action") ?? "", location.href);
-    return ["onbeat draft", notice.dataset.user, pathname + search, form.elements.step?.value].join(" ");
+    const subject = ["step", "action", "_selected_action"].map((name) => hiddenIn(form, name));
+    return ["onbeat draft", notice.dataset.user, pathname + search, ...subject].join(" ");
   }
 
   function valueOf(field) {
@@ -89,15 +95,18 @@
     const succeeded = document.querySelector(".messagelist .success");
     const returned = ["back_forward", "reload"].includes(performance.getEntriesByType("navigation")[0]?.type);
     sessionStorage.removeItem(SENT);
-    // Once an edit is saved, its draft would only look like somebody else's change.
-    if (succeeded && JSON.parse(sessionStorage.getItem(sent))?.seen?.[0]) sessionStorage.removeItem(sent);
+    // Once an edit is saved, its draft would only look like somebody else's change, and a bulk action's like one to do.
+    const { seen, action } = JSON.parse(sessionStorage.getItem(sent)) ?? {};
+    if (succeeded && (seen?.[0] || action)) sessionStorage.removeItem(sent);
     for (const form of forms()) {
       const draft = sessionStorage.getItem(keyOf(form));
-      if ("posted" in notice.dataset) {
+      // Neither Back nor a login can reopen a bulk action's form, so its draft waits until it is asked for again.
+      const isWanted = isBulk(form) || returned || (sent === keyOf(form) && !succeeded);
+      if ("posted" in notice.dataset && (!isBulk(form) || sent === keyOf(form))) {
         touched.add(form);
-        // Back then opens the form, and does not offer to send it again. A bulk action's form has no address.
-        if (!form.elements.action) history.replaceState(null, "", location.href);
-      } else if (!returned && (sent !== keyOf(form) || succeeded)) sessionStorage.removeItem(keyOf(form));
+        // Back then opens the form, and does not offer to send it again.
+        if (!isBulk(form)) history.replaceState(null, "", location.href);
+      } else if (!isWanted) sessionStorage.removeItem(keyOf(form));
       else if (draft && draft !== read(form)) restore(form, draft);
     }
   });

@@ -4,15 +4,18 @@
   const DOUBLE_CLICK_MS = 700;
   const cookieName = document.currentScript.dataset.cookie;
   const secret = () => document.cookie.split("; ").find((pair) => pair.startsWith(`${cookieName}=`))?.split("=")[1];
-  let known = secret();
+  const original = secret();
+  let isReplaced = false;
 
   // A login replaces the secret. Django checks a form's last token, and the first still identifies the page.
   function renewTokens() {
-    if (!secret() || secret() === known) return;
-    known = secret();
-    for (const form of document.querySelectorAll("form:has([name=csrfmiddlewaretoken])")) {
-      const fields = { type: "hidden", name: "csrfmiddlewaretoken", value: known };
-      form.append(Object.assign(document.createElement("input"), fields));
+    const fields = { type: "hidden", name: "csrfmiddlewaretoken", value: secret() };
+    isReplaced ||= fields.value !== original;
+    if (!fields.value || !isReplaced) return;
+    // Each form is looked at each time, since a live region that is redrawn has only the first token again.
+    for (const form of document.forms) {
+      const token = [...form.querySelectorAll("[name=csrfmiddlewaretoken]")].at(-1);
+      if (token && token.value !== fields.value) form.append(Object.assign(document.createElement("input"), fields));
     }
   }
 
