@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, follow, log_in, no_faults, pick, press
+from tests.support.phone import dark_phone, walk
 
 MARKUP = "<img src=x onerror=console.error('markup')><b>bold</b>"
 SCHEDULERS = "/admin/schedulers/scheduler/"
@@ -52,7 +53,7 @@ def test_an_operators_day(site, page, tmp_path):
     restart_a_service(page)
     fill_in_a_querys_parameters(site, page, tmp_path)
     keep_what_was_typed(site, page)
-    use_a_phone_by_keyboard(site, page)
+    use_a_phone_by_keyboard(page)
 
 
 def fill_in_a_querys_parameters(site, page, tmp_path):
@@ -250,16 +251,16 @@ def keep_what_was_typed(site, page):
     expect(page.get_by_label("The key")).to_be_visible()
 
 
-def use_a_phone_by_keyboard(site, page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.emulate_media(color_scheme="dark")
-    for path in (page.url, "/admin/", f"{SCHEDULERS}1/", f"{SCHEDULERS}add/", SCHEDULERS):
-        page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
-    page.get_by_label("Select Cron").press("Space")
-    page.get_by_role("button", name="Resume").press("Enter")
-    expect(page.get_by_text("Resumed 1 scheduler.")).to_be_visible()
-    page.get_by_role("button", name="Menu").press("Enter")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()
+def use_a_phone_by_keyboard(page):
+    """test_browser_pages.py walks the other pages, whose states are quicker to reach in test mode."""
+    with dark_phone(page):
+        for path in (f"{SCHEDULERS}1/", f"{SCHEDULERS}add/", SCHEDULERS):
+            page.goto(path)
+            assert walk(page) == [], path
+        page.get_by_label("Select Cron").press("Space")
+        page.get_by_role("button", name="Resume").press("Enter")
+        expect(page.get_by_text("Resumed 1 scheduler.")).to_be_visible()
+        page.get_by_role("button", name="Menu").press("Enter")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()

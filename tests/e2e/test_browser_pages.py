@@ -1,23 +1,31 @@
 """The admin's pages in Chromium, served from the test's own process, with test mode in place of beat and a worker."""
 
 import re
+from pprint import pformat
 from threading import Barrier
 
 import pytest
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db import connections
 from playwright.sync_api import expect
 
 from schedulers.admin.pages import Pages
-from schedulers.models import ApiToken, ConcurrencyLimit, Event, Scheduler, SchedulerExecution, Worker
+from schedulers.lifecycle import finishing
+from schedulers.lifecycle.records import Outcome
+from schedulers.models import ApiToken, Calendar, ConcurrencyLimit, Event, Scheduler, SchedulerExecution, Worker
 from schedulers.operations import queues, runs, schedules, search, tokens
-from tests.support.admin import EXECUTIONS, SCHEDULERS, Visitor
+from tests.support.admin import EXECUTIONS, SCHEDULERS, Visitor, asks
 from tests.support.api import user_with
-from tests.support.browser import TIMEOUT_MS, button, chromium, follow, log_in, no_faults, press
+from tests.support.browser import TIMEOUT_MS, button, chromium, follow, log_in, no_faults, pick, press
+from tests.support.phone import dark_phone, walk
+from tests.support.pipelines import started
 from tests.support.triggers import event, files, put
+from workers.jobs.coroutines import outside_the_loop
+from workers.models import AlertRule
 
 ROOT = "/admin/schedulers"
 USERS = "/admin/auth/user/"
+PASSWORD = "a-long-passphrase"
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +50,7 @@ def faults(tab, live_server):
 @pytest.fixture
 def page(tab, live_server, transactional_db, sim, faults):
     """Logged in as the only superuser."""
+    User.objects.create_superuser("superuser", password=PASSWORD)
     session = Visitor().cookies["sessionid"]
     tab.context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
     yield tab
@@ -73,6 +82,25 @@ def params_of(scheduler):
     return [run.params for run in scheduler.executions.order_by("pk")]
 
 
+def log_in_elsewhere(page):
+    """With the page's cookies, as another tab would. A login replaces the CSRF secret."""
+    [old] = (cookie["value"] for cookie in page.context.cookies() if cookie["name"] == "csrftoken")
+    typed = {"username": "superuser", "password": PASSWORD, "csrfmiddlewaretoken": old}
+    answer = page.request.post("/admin/login/", form=typed, max_redirects=0)
+    assert answer.status == 302 and re.search(r"csrftoken=(\w+)", answer.headers["set-cookie"])[1] != old
+
+
+def waiting_for_approval(sim):
+    """A job would take Playwright's event loop for its own, and be expected to await the approval."""
+    return outside_the_loop(lambda: started(sim, asks))
+
+
+def failing_command(make, name):
+    """It prints its first param as its last error, and fails."""
+    command = ["sh", "-c", 'echo starting; echo "${0#error=}" >&2; exit 1']
+    return make(name=name, worker_id=Worker.objects.create(name=name, command=command).pk, max_retries=0)
+
+
 def test_a_job_that_loses_its_slots_and_a_paused_queue_are_not_called_well(page, make, sim, alive):
     alive.queues = ["default"]
     alive.save()
@@ -96,6 +124,28 @@ def test_a_job_that_loses_its_slots_and_a_paused_queue_are_not_called_well(page,
     page.get_by_text("What was checked").click()
     expect(page.locator(".ob-checks .is-bad", has_text="no Celery worker served")).to_be_visible()
     expect(page.locator(".ob-checks .is-good", has_text="queue")).to_have_count(0)
+
+
+def test_why_ticks_neither_a_paused_queue_nor_a_full_limit_once_they_have_cleared(page, make, sim, alive):
+    limit = ConcurrencyLimit.objects.create(name="db", size=1)
+    runs.run(make(concurrency_limit_id=limit.pk))
+    holder = sim.claim()
+    causes = {
+        make(schedule="* * * * *", queue="gpu"): "because its queue was paused",
+        make(schedule="* * * * *", concurrency_limit_id=limit.pk): "limit",
+    }
+    queues.pause("gpu")
+    for seconds in (30, 60):
+        sim.jump(seconds)
+        sim.tick()
+    queues.resume("gpu")
+    finishing.finish([Outcome(holder, *[sim.now.timestamp()] * 2)], sim.now)
+    sim.run()
+    for scheduler, cause in causes.items():
+        page.goto(f"{SCHEDULERS}{scheduler.pk}/?at=2030-01-07T08:00")
+        page.get_by_text("What was checked").click()
+        assert cause in page.locator(".ob-checks .is-bad").inner_text()
+        expect(page.locator(".ob-checks .is-good")).to_have_text([re.compile("by a pause"), re.compile("by its stage")])
 
 
 def test_a_scheduler_has_an_amber_notice_only_when_it_needs_attention(page, make, alive):
@@ -237,6 +287,25 @@ def test_a_backfill_runs_only_what_it_showed_and_warns_after_a_change_of_hour(pa
     expect(button(page, "Run them")).to_have_count(0)
 
 
+def test_failed_commands_are_grouped_by_scheduler_and_last_line_of_errors(page, make, sim):
+    sales, stock = (failing_command(make, name) for name in ("sales", "stock"))
+    for scheduler, error in [(sales, "disk full"), (sales, "disk full"), (sales, "no access"), (stock, "disk full")]:
+        runs.run(scheduler, {"params": {"error": error}})
+    sim.run()
+    page.goto(f"{EXECUTIONS}dead-letters/")
+    causes = [(cause.locator("p a").first, cause.locator("h2")) for cause in page.locator(".ob-cause").all()]
+    assert sorted((owner.inner_text(), *heading.inner_text().splitlines()) for owner, heading in causes) == [
+        ("sales", "1 run", "The command exited with code 1: no access"),
+        ("sales", "2 runs", "The command exited with code 1: disk full"),
+        ("stock", "1 run", "The command exited with code 1: disk full"),
+    ]
+    press(page, "Dismiss all")
+    shows(page, "This changes 2 executions")
+    expect(page.locator(".ob-items li")).to_contain_text(["disk full"] * 2)
+    press(page, "Dismiss")
+    expect(page.locator(".ob-cause .ob-badge")).to_have_text(["1 run"] * 2)
+
+
 def test_a_correction_lists_its_changes_and_touches_no_other_schedulers_dead_letters(page, make, sim):
     broken = {"fail": "it broke"}
     sales, stock = (make("admin-stages", name=name, params=broken) for name in ("sales", "stock"))
@@ -288,6 +357,15 @@ def test_a_script_is_offered_a_shell(page):
     assert Worker.objects.get().command == ["sh", "-e", "-c", script, "sh"]
 
 
+def test_the_schedulers_form_shows_the_exact_command_line_as_it_is_typed(page):
+    Worker.objects.create(name="nap", command=["sleep", "2"])
+    page.goto(f"{SCHEDULERS}add/")
+    pick(page, "worker", "nap")
+    expect(page.locator("[data-preview] pre")).to_have_text("sleep 2 scheduler_id=ID")
+    page.locator("[name=params]").fill('{"to": "a b"}')
+    expect(page.locator("[data-preview] pre")).to_have_text("sleep 2 'to=a b' scheduler_id=ID")
+
+
 def test_the_only_superuser_can_neither_step_down_nor_be_deleted(page):
     user = user_with("superuser")
     page.goto(f"{USERS}{user.pk}/change/")
@@ -297,6 +375,83 @@ def test_the_only_superuser_can_neither_step_down_nor_be_deleted(page):
     follow(page, "Delete")
     expect(page.locator(".messagelist")).to_contain_text("No superuser but superuser can log in")
     assert User.objects.get().is_superuser
+
+
+def test_what_was_typed_outlives_back_and_a_login_in_another_tab(page, make, sim):
+    def typed_text():
+        return page.evaluate("[...new FormData(document.querySelector('form:has(textarea, select)'))].slice(1)")
+
+    def add_a_step():
+        page.get_by_role("radio", name="Steps").check()
+        press(page, "Add a step")
+        page.locator("[name=steps-0-name]").fill("load")
+
+    def join_a_group():
+        page.locator("#id_groups_from").select_option(label="finance")
+        page.locator("#id_groups_add").click()
+
+    scheduler, bob = make(), user_with("viewer")
+    Group.objects.create(name="finance")
+    first, second = (waiting_for_approval(sim) for _ in range(2))
+    forms = [
+        (f"{ROOT}/worker/{scheduler.worker_id}/change/", add_a_step, "steps-0-command", "echo typed", "Save"),
+        (f"{ROOT}/calendar/add/", page.get_by_label("Friday").check, "name", "Typed", "Save"),
+        ("/admin/workers/alertrule/add/", lambda: pick(page, "to_groups", "fin"), "to_addresses", "a@b.org", "Save"),
+        (f"{SCHEDULERS}{make('admin-stages').pk}/run-with/", None, "params", '{"typed": 1}', "Run"),
+        (f"{USERS}{bob.pk}/change/", join_a_group, "first_name", "Bob", "Save"),
+        (f"{EXECUTIONS}{first.pk}/", None, "comment", "In the admin", "Approve"),
+        (f"/inbox/approvals/{second.pk}", None, "comment", "In the inbox", "Approve"),
+    ]
+    for url, choose, box, text, action in forms:
+        page.goto(url)
+        if choose:
+            choose()
+        page.locator(f"[name={box}]").fill(text)
+        before = typed_text()
+        page.goto("about:blank")
+        page.go_back()
+        expect(page.locator(f"[name={box}]")).to_have_value(text)
+        assert typed_text() == before, url
+        log_in_elsewhere(page)
+        with page.expect_navigation():
+            press(page, action)
+    assert Worker.objects.get(name="noop").steps == [{"name": "load", "command": ["echo", "typed"]}]
+    assert Calendar.objects.get(name="Typed").weekend == ["friday"]
+    finance = bob.groups.get(name="finance", user__first_name="Bob")
+    assert AlertRule.objects.latest("pk").deliver_to == {"group_id": [finance.pk], "email": ["a@b.org"]}
+    assert SchedulerExecution.objects.latest("pk").params == {"typed": 1}
+    assert [run.steps.get().result["comment"] for run in (first, second)] == ["In the admin", "In the inbox"]
+
+
+def test_what_was_typed_for_a_bulk_action_is_put_back_for_the_same_rows_until_it_is_done(page, make):
+    def ask(name):
+        page.get_by_label(f"Select {name}").check()
+        with page.expect_navigation():
+            press(page, "Change")
+        return page.get_by_label("To", exact=True)
+
+    sales, _ = make(name="sales"), make(name="stock")
+    page.goto(SCHEDULERS)
+    ask("sales").fill("gpu")
+    page.go_back()
+    assert ask("stock").input_value() == ""
+    page.go_back()
+    assert ask("sales").input_value() == "gpu"
+    log_in_elsewhere(page)
+    with page.expect_navigation():
+        press(page, "Change")
+    assert schedules.get(sales).queue == "gpu"
+    assert ask("sales").input_value() == ""
+
+
+def test_a_button_that_is_redrawn_after_a_login_in_another_tab_still_works(page, make):
+    scheduler = make()
+    page.goto(f"{SCHEDULERS}{scheduler.pk}/")
+    log_in_elsewhere(page)
+    page.locator("#why [name=at]").fill("2030-01-07T08:00")
+    schedules.pause(scheduler)
+    press(page, "Resume")
+    expect(page.locator(".messagelist")).to_contain_text("Enabled")
 
 
 def test_what_was_typed_outlives_an_edit_conflict(page):
@@ -355,17 +510,25 @@ def test_many_schedulers_are_changed_backfilled_and_deleted(page, make):
     *_, other = (make(name=name, schedule="0 8 * * *") for name in ("sales", "stock", "other"))
 
     def ask(action):
+        page.wait_for_load_state()
         for name in ("sales", "stock"):
             page.get_by_label(f"Select {name}").check()
         press(page, action)
         expect(page.locator(".ob-items li > :first-child")).to_have_text(["stock", "sales"])
 
     page.goto(SCHEDULERS)
-    ask("Change")
-    page.get_by_label("Change their").select_option(label="Queue")
-    fill(page, {"To": "gpu"})
-    press(page, "Change")
-    expect(row(page, "gpu")).to_contain_text(["stock", "sales"])
+    changes = {"Queue": "gpu", "App": "shop", "Priority": "7", "Time zone": "Asia/Tokyo"}
+    for column, value in changes.items():
+        ask("Change")
+        page.get_by_label("Change their").select_option(label=column)
+        fill(page, {"To": value})
+        press(page, "Change")
+        shows(page, "Changed 2 schedulers")
+    for shown in ("gpu", "shop", "08:00 JST"):
+        expect(row(page, shown)).to_contain_text(["stock", "sales"])
+    stored = Scheduler.objects.order_by("pk").values_list("queue", "app", "priority", "timezone")
+    untouched = other.queue, other.app, other.priority, other.timezone
+    assert list(stored) == [("gpu", "shop", 7, "Asia/Tokyo")] * 2 + [untouched]
 
     ask("Backfill")
     fill(page, {"From": "2030-01-01T00:00", "To": "2030-01-02T23:00"})
@@ -381,9 +544,8 @@ def test_many_schedulers_are_changed_backfilled_and_deleted(page, make):
 
 
 def test_a_colleague_is_added_with_a_role_and_logs_in(page):
-    password = "a-long-passphrase"
     page.goto(f"{USERS}add/")
-    fill(page, {"Username:": "bob", "Password:": password, "Password confirmation:": password})
+    fill(page, {"Username:": "bob", "Password:": PASSWORD, "Password confirmation:": PASSWORD})
     page.get_by_label("Role").select_option(label="Operator")
     press(page, "Save")
     shows(page, "was added successfully")
@@ -392,7 +554,7 @@ def test_a_colleague_is_added_with_a_role_and_logs_in(page):
     press(page, "Log out")
     page.wait_for_url(lambda url: USERS not in url)
     page.goto("/admin/")
-    log_in(page, "bob", password)
+    log_in(page, "bob", PASSWORD)
     expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()
     assert User.objects.get(username="bob").groups.get().name == "operator"
 
@@ -431,3 +593,62 @@ def test_a_picker_takes_the_keys_that_come_straight_after_it_opens(page):
         page.keyboard.type("noop")
         assert typed.input_value() == "noop"
         page.keyboard.press("Escape")
+
+
+def test_each_page_can_be_read_and_walked_by_keyboard_on_a_dark_phone(page, make, sim, alive, watch, tmp_path):
+    def visit(url, *keys):
+        """Each of `keys` is a box's label with its text, or a button to press with the keyboard."""
+        if url:
+            page.goto(url)
+        for key in keys:
+            if isinstance(key, dict):
+                fill(page, key)
+            else:
+                with page.expect_navigation():
+                    button(page, key).first.press("Enter")
+        if found := walk(page):
+            wrong[page.url, page.title()] = found
+
+    wrong, sales = {}, failing_command(make, "sales")
+    runs.run_many(sales, [{"params": {"error": "\x1b[31mThe disk is full\x1b[0m"}}] * 2)
+    watcher, _ = watch()
+    put(tmp_path, {"orders-of-the-northern-region-2030-01-07.csv": b"x"})
+    asked = waiting_for_approval(sim)
+    sim.advance(30)
+    starved = make(name="train", schedule="* * * * *", queue="gpu")
+    queues.pause("gpu")
+    make(name="ship", triggers=[event("paid")])
+    for _ in range(3):
+        sim.jump(60)
+        sim.tick()
+
+    with dark_phone(page):
+        for url in (
+            "/admin/",
+            f"{ROOT}/process/",
+            f"{SCHEDULERS}{starved.pk}/?at=2030-01-07T08:01",
+            f"{SCHEDULERS}{sales.pk}/run-with/",
+            f"{EXECUTIONS}?q=sales&log=disk",
+            f"{EXECUTIONS}{sales.executions.first().pk}/",
+            f"{ROOT}/worker/{sales.worker_id}/change/",
+            f"{ROOT}/watcher/{watcher.pk}/change/",
+            f"{ROOT}/auditentry/?q=sales",
+            f"{USERS}add/",
+            USERS,
+            f"/inbox/approvals/{asked.pk}",
+            f"{EXECUTIONS}dead-letters/",
+        ):
+            visit(url)
+        visit(None, "Retry with corrected params", {"Params": "{}"}, "Show what would change")
+        period = {"From": "2030-01-01T00:00", "To": "2030-01-01T00:02"}
+        visit(f"{SCHEDULERS}{starved.pk}/backfill/", period, "Show what would run")
+        visit(f"{ROOT}/event/add/", {"Name": "paid"}, "Send")
+        visit(f"{ROOT}/apitoken/add/", "Make the token")
+        page.goto(f"{SCHEDULERS}{starved.pk}/change/")
+        page.get_by_role("radio", name="Weekly").press("Space")
+        visit(None, {"At": ""}, "Save")
+        page.goto(SCHEDULERS)
+        page.get_by_label("Select train").press("Space")
+        visit(None)
+        visit(None, "Change")
+    assert not wrong, pformat(wrong, width=160)
