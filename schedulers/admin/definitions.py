@@ -60,7 +60,12 @@ class DefinitionForm(Conditional, forms.ModelForm, Generic[M]):
 
 
 class DefinitionPages(SortedPages, Generic[M]):
-    """A plain definition needs no subclass. Others set ModelAdmin's own `form`, `fields` and `list_display`."""
+    """A plain definition needs no subclass. Others set ModelAdmin's own `form`, `fields` and `list_display`.
+
+    ModelAdmin builds the form and the columns, but its views are not used. They put a whole POST in one transaction,
+    which on SQLite would stop beat while every scheduler of the definition is checked again, and they cannot show a
+    refusal from `save_model` or `delete_model`. Its list counts rows, and sorts only by what the database holds.
+    """
 
     routes: tuple[Route, ...] = (
         *ListPages.routes,

@@ -52,7 +52,7 @@ def actor(request: HttpRequest) -> Actor:
 
 
 class Pages(admin.ModelAdmin):
-    """A ModelAdmin, so that any admin site can register it, but with none of Django's views: those write rows."""
+    """A ModelAdmin, so that any admin site can register it. `DefinitionPages` says why it has its own views."""
 
     routes: tuple[Route, ...] = ()
     #: The route that shows one row.
