@@ -174,7 +174,7 @@ def _join_celery() -> None:
     signals.worker_ready.connect(companion.watch)
     signals.worker_shutting_down.connect(companion.stop)
     signals.worker_shutdown.connect(companion.wait)
-    signals.beat_init.connect(wiring.start_beat_monitor)
+    signals.beat_init.connect(wiring.start_lookout)
 
 
 def _register_observers() -> None:

@@ -86,8 +86,8 @@ def run_jobs(
 
     celery_tasks.load()
     current_app.log.setup_logging_subsystem(log_level, log_file)
-    wiring.start_beat_monitor()
-    worker.serve(queues, concurrency, on_stop=wiring.stop_beat_monitor)
+    wiring.start_lookout()
+    worker.serve(queues, concurrency, on_stop=wiring.stop_lookout)
 
 
 def main(parent: str, options: str, *modules: str) -> None:

@@ -7,7 +7,7 @@ from schedulers.lifecycle.records import Outcome
 from schedulers.models import FollowUp, Process, Service
 from schedulers.operations import runs, schedules
 from tests.support.api import user_with
-from workers.alerts import chores, wiring
+from workers.alerts import chores
 from workers.alerts.beat_monitor import BeatMonitor
 from workers.models import AlertRule, Incident
 
@@ -131,43 +131,43 @@ class TestSilentBeat:
         rule("beat_silent")
         rule("recovered")
 
-    def watch(self, sim, monitors, seconds, *, ticking=False):
+    def watch(self, sim, lookouts, seconds, *, ticking=False):
         for _ in range(seconds // 5):
             sim.jump(5)
             if ticking:
                 times = dict.fromkeys(["started_at", "seen_at", "expires_at", "ticked_at"], sim.now)
                 Process.objects.update_or_create(role="beat", defaults=times)
-            for monitor in monitors:
-                monitor.tick(sim.now)
+            for lookout in lookouts:
+                lookout.tick(sim.now)
 
     def test_several_roles_send_one_alert_and_the_next_leader_says_it_is_over(self, sim, told, mailoutbox):
-        monitors = [BeatMonitor(), BeatMonitor()]
-        self.watch(sim, monitors, 60, ticking=True)
-        self.watch(sim, monitors, 30)
+        lookouts = [BeatMonitor(), BeatMonitor()]
+        self.watch(sim, lookouts, 60, ticking=True)
+        self.watch(sim, lookouts, 30)
         assert not mailoutbox
-        self.watch(sim, monitors, 60)
+        self.watch(sim, lookouts, 60)
         assert [mail.subject for mail in mailoutbox] == ["[onbeat] Beat is silent"]
-        self.watch(sim, monitors, 5, ticking=True)
+        self.watch(sim, lookouts, 5, ticking=True)
         assert told() == ["Beat is ticking again"]
 
     def test_a_start_a_restart_or_waking_from_sleep_is_no_incident(self, sim):
-        monitor = BeatMonitor()
-        self.watch(sim, [monitor], 25)
-        self.watch(sim, [monitor], 40, ticking=True)
+        lookout = BeatMonitor()
+        self.watch(sim, [lookout], 25)
+        self.watch(sim, [lookout], 40, ticking=True)
         Process.objects.all().delete()
-        self.watch(sim, [monitor], 25)
-        self.watch(sim, [monitor], 5, ticking=True)
-        for survivor in (monitor, BeatMonitor()):
+        self.watch(sim, [lookout], 25)
+        self.watch(sim, [lookout], 5, ticking=True)
+        for survivor in (lookout, BeatMonitor()):
             sim.jump(3600)
             self.watch(sim, [survivor], 25)
         assert not Incident.objects.exists()
 
     def test_dead_letters_are_reported_while_no_beat_ticks(self, sim, make, rule, ends, mailoutbox):
         rule("failed")
-        monitor = BeatMonitor()
-        self.watch(sim, [monitor], 40)
+        lookout = BeatMonitor()
+        self.watch(sim, [lookout], 40)
         ends(make("fail", name="load"), "F")
-        self.watch(sim, [monitor], 15)
+        self.watch(sim, [lookout], 15)
         assert mailoutbox[-1].subject == "[onbeat] load has failed"
 
 
@@ -218,7 +218,3 @@ def test_a_triggered_run_meets_a_short_deadline_though_its_slot_is_older(sim, ma
     assert follower.executions.get().state == "succeeded"
     told()
     assert not Incident.objects.filter(kind="no_success").exists()
-
-
-def test_the_monitor_can_still_be_started_by_its_released_name():
-    assert wiring.start_lookout is wiring.start_beat_monitor

@@ -38,9 +38,9 @@ class Command(base.Command):
         threads = [LoopThread(supervisor.lease), LoopThread(supervisor)]
         for thread in threads:
             thread.start()
-        wiring.start_beat_monitor()
+        wiring.start_lookout()
         os.read(woken, 1)
-        wiring.stop_beat_monitor()
+        wiring.stop_lookout()
 
         supervisor.stop_services(hurried=lambda: len(interrupts) > 1)
         for thread in threads:
