@@ -180,8 +180,8 @@ def berlin(url):
         for moment in ("11-30 22:59", "11-30 23:00", "12-31 22:59", "12-31 23:00", "06-30 22:30", "03-31 22:30"):
             cursor.execute(f"INSERT INTO payments VALUES ('2025-{moment}:00')")
 
-    def between(start, end):
-        query = f"SELECT {at} FROM payments WHERE {at} >= :start AND {at} < :end ORDER BY 1"
+    def between(start, end, shown="{}"):
+        query = f"SELECT {shown.format(at)} FROM payments WHERE {at} >= :start AND {at} < :end ORDER BY 1"
         with queries.run(DataSource(url=url), query, {"start": start, "end": end}, ZoneInfo("Europe/Berlin")) as table:
             return [str(value)[:16] for [value] in table.rows]
 
@@ -191,10 +191,11 @@ def berlin(url):
 def test_a_query_runs_in_the_schedulers_zone(db, berlin):
     assert berlin("2025-12-01", "2026-01-01") == ["2025-12-01 00:00", "2025-12-31 23:59"]
     assert berlin("2025-07-01", "2025-08-01") == ["2025-07-01 00:30"]
-    try:
-        assert berlin("2025-03-01", "2025-04-01") == []
-    except JobFailed as failure:
-        assert "has no time zone tables; load them with mariadb-tzinfo-to-sql" in str(failure)
+    for start, end, expected in (("2025-03-01", "2025-04-01", []), ("2025-03-01", "2025-11-01", ["04-01", "07-01"])):
+        try:
+            assert [day[5:] for day in berlin(start, end, "DATE({})")] == expected
+        except JobFailed as failure:
+            assert "has no time zone tables; load them with mariadb-tzinfo-to-sql" in str(failure)
 
 
 def test_sqlite_turns_the_schedulers_local_time_into_utc(file_source):

@@ -84,7 +84,7 @@ class Source(base.Source):
             moments += self._given_times()
             log.warning("The source has no time zone tables, so one offset stands for %s; %s.", zone.key, LOAD_ZONES)
         first = (moments or [now])[0]
-        if any(moment.utcoffset() != first.utcoffset() for moment in moments):
+        if any(moment.utcoffset() != first.utcoffset() for moment in [*moments, *_days_between(moments or [now])]):
             cause = (
                 f"The clocks of {zone.key} change within this report's dates, and the source has no time zone tables"
             )
@@ -107,6 +107,12 @@ class Source(base.Source):
         for value in self.request.given.values():
             with suppress(TypeError, ValueError):
                 yield datetime.fromisoformat(value).replace(tzinfo=self.request.zone)
+
+
+def _days_between(moments: Sequence[datetime]) -> list[datetime]:
+    """January and December have one offset, and the summer between them another. A year of days is enough to tell."""
+    start = min(moments)
+    return [start + timedelta(days=day) for day in range(min((max(moments) - start).days, 366))]
 
 
 def _bits(value: bytes | None, flags: int) -> int | None:
