@@ -16,7 +16,6 @@ TEMPORARY = re.compile(
 )
 # RSID_2030-01-07, RSID_20300107-130000 and their older spellings.
 FEED = re.compile(r"_\d{4}[-_]?\d\d[-_]?\d\d([-_]\d{2,6})?\.(txt|fin)$")
-LONGEST_OUTAGE = timedelta(days=31)
 
 
 def dated(watcher: Watcher) -> bool:
@@ -40,11 +39,12 @@ class Selector:
 
         globs = {watcher.pattern}
         if dated(watcher):
-            start = max(watcher.polled_at or watcher.watching_since, now - LONGEST_OUTAGE)
+            start = watcher.polled_at or watcher.watching_since
             hours = range(int((now - start).total_seconds() // 3600) + 1)
             globs = {filled(watcher, at) for at in (now, *(start + timedelta(hours=hour) for hour in hours))}
         self.globs = sorted(globs)
         self._glob = re.compile("|".join(map(glob_translate, self.globs)))
+        self._folder = re.compile("|".join(map(glob_translate, sorted(_folders_of(globs)))) or "(?!)")
         self._waiting = set(waiting)
         self._waiting_folders = {posixpath.dirname(name) + "/" for name in waiting}
         self._marker = watcher.marker
@@ -61,14 +61,15 @@ class Selector:
     def enters(self, folder: str) -> bool:
         if any(waiting.startswith(shown(folder) + "/") for waiting in self._waiting_folders):
             return True
-        return not TEMPORARY.search(folder) and any(_leads_into(glob, folder) for glob in self.globs)
+        return not TEMPORARY.search(folder) and bool(self._folder.match(folder))
 
 
-def _leads_into(glob: str, folder: str) -> bool:
-    wanted, actual = glob.split("/"), folder.split("/")
-    for part, name in zip(wanted, actual, strict=False):
-        if part == "**":
-            return True
-        if not fnmatchcase(name, part):
-            return False
-    return len(wanted) > len(actual)
+def _folders_of(globs: Collection[str]) -> set[str]:
+    """Globs for the folders in which, or below which, these may match a file."""
+    found = set()
+    for glob in globs:
+        parts = glob.split("/")
+        # Past a `**`, any folder may lead to a match.
+        depth = parts.index("**") + 1 if "**" in parts else len(parts) - 1
+        found |= {"/".join(parts[:end]) for end in range(1, depth + 1)}
+    return found

@@ -121,6 +121,10 @@ def test_a_dated_pattern_follows_the_day_through_midnight_and_outages(sim, watch
     sim.jump(3 * 86400)
     sim.advance(3 * 3600)
     assert files(scheduler)[1:] == [["2030/01/09/a.csv"]]
+    put(tmp_path, {"2030/01/20/b.csv": b"x"})
+    sim.jump(400 * 86400)
+    sim.advance(3 * 3600)
+    assert files(scheduler)[2:] == [["2030/01/20/b.csv"]]
 
 
 def test_a_batch_waits_for_its_stragglers_and_makes_one_run(sim, watch, tmp_path):
