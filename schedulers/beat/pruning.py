@@ -14,6 +14,7 @@ from schedulers.lifecycle import retention
 from schedulers.lifecycle.uniqueness import IDEMPOTENT
 from schedulers.models import LogChunk, Scheduler, SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER, UNFINISHED
+from schedulers.pipelines import awaited
 from schedulers.process import loops
 from schedulers.process.loops import Loop
 from schedulers.stats import rollup
@@ -68,11 +69,14 @@ def logs(now: datetime) -> Iterator[None]:
 def events(now: datetime) -> Iterator[None]:
     """Events since the oldest unfinished run was made are kept, since that run may yet wait for them.
 
-    Runs in the phase `later` do not count: one of those could keep events for years.
+    A dead letter or a run in the phase `later` may stay for years, so it keeps only those that it is likely to want.
     """
     if cutoff := retention.cutoff(now, retention.EVENTS, retention.KEYS):
         oldest = executions.filter(UNFINISHED).exclude(phase="later").aggregate(made=Min("executed_at"))["made"]
-        yield from in_batches(models.Event.objects.filter(received_at__lt=min(cutoff, oldest or cutoff)))
+        expired = models.Event.objects.filter(received_at__lt=min(cutoff, oldest or cutoff))
+        for name, since in awaited.wanted_later(cutoff).items():
+            expired = expired.exclude(name=name, received_at__gte=since)
+        yield from in_batches(expired)
 
 
 def used_inputs(now: datetime) -> Iterator[None]:

@@ -8,12 +8,17 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from django.db.models import Min, Q
+
 from schedulers import db
 from schedulers.lifecycle.records import WaitDetail
-from schedulers.models import Event, Step
+from schedulers.models import Event, SchedulerExecution, Step
+from schedulers.models.execution import DEAD_LETTER
 from schedulers.triggers import matching, topics
 
 PART = 16
+# How many of a scheduler's runs are read to learn which events it waits for.
+SAMPLE = 100
 
 
 def topic(detail: WaitDetail) -> str:
@@ -70,3 +75,20 @@ def oldest_for(step: Step, since: datetime, among: Collection[int] | None) -> Ev
             if event.pk not in used:
                 return event
     return None
+
+
+def wanted_later(made_before: datetime) -> dict[str, datetime]:
+    """By name: since when events may be wanted by a dead letter that is retried, or a run that was asked for far ahead.
+
+    Code does not say which events it will wait for, so this goes by what its scheduler's runs have waited for.
+    """
+    runs, wanted = SchedulerExecution.objects, dict[str, datetime]()
+    for dormant in (runs.filter(which, executed_at__lt=made_before) for which in (DEAD_LETTER, Q(phase="later"))):
+        for scheduler_id, since in dormant.order_by().values_list("scheduler_id").annotate(Min("executed_at")):
+            telling = runs.filter(attempt__gt=0), dormant
+            samples = (some.filter(scheduler_id=scheduler_id).order_by("-pk")[:SAMPLE] for some in telling)
+            ids = [pk for sample in samples for pk in sample.values_list("pk", flat=True)]
+            waits = Step.objects.filter(execution_id__in=ids, kind=Step.Kind.EVENT, wait__isnull=False)
+            for name in {wait["event"] for wait in waits.values_list("wait", flat=True)}:
+                wanted[name] = min(since, wanted.get(name, since))
+    return wanted

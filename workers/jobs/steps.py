@@ -54,6 +54,8 @@ class Steps:
         self.given_up: list[int] = []
         self.calls = StepCalls()
         self.suspending = False
+        #: The handler's own, as opposed to those of `job.parallel`.
+        self.thread = threading.current_thread()
         self.has_waiting_steps = any(step.state == "waiting" for step in history)
         self._raised: list[tuple[BaseException, str]] = []
         self._numbered = max((step.number or 0 for step in history), default=0)

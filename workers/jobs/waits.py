@@ -5,6 +5,7 @@ Each gives its stored result if it has one. Otherwise it notes what to wait for,
 
 import asyncio
 import json
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
@@ -95,6 +96,9 @@ def _wait(
 ) -> T | StepCall:
     def settled() -> Stored | None:
         """The step if it has succeeded, or nothing once the run is to wait for it."""
+        if steps.suspending and threading.current_thread() is steps.thread:
+            # The handler has caught its suspension, so what it asks for now may rest on a result that it never got.
+            raise steps.suspend()
         if outer := current_step.get():
             raise PermanentError(f"The step {name!r} cannot wait inside the step {outer!r}, which would run again.")
         stored = steps.take(name, kind)

@@ -1,3 +1,4 @@
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -6,7 +7,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from schedulers import client, stats, why
-from schedulers.models import AuditEntry
+from schedulers.models import AuditEntry, Event
 from schedulers.pipelines import suspending
 from tests.support.api import client_for
 from tests.support.pipelines import now, started, states
@@ -177,6 +178,33 @@ def test_pruning_keeps_an_event_that_a_suspended_run_has_yet_to_wait_for(sim):
     sim.advance(80 * 86400)
     prune(sim.now)
     assert client.wait(run) == 1
+
+
+def test_pruning_keeps_what_a_dead_letter_or_a_run_far_ahead_will_wait_for_and_nothing_else(sim, waiter):
+    client.send_event("paid", "before them")
+    sim.jump(1)
+    dead = started(sim, waiter, {"timeout": 1})
+    sim.advance(2)
+    ahead = client.schedule_job(waiter, timedelta(days=90), {})
+    for name in ("paid", "other"):
+        client.send_event(name, "in time")
+    sim.advance(80 * 86400)
+    prune(sim.now)
+    assert list(Event.objects.values_list("name", "payload")) == [("paid", "in time")]
+    assert (client.wait(client.retry(dead)), client.wait(ahead)) == (["in time"], ["in time"])
+    prune(sim.now)
+    assert not Event.objects.exists()
+
+
+@pytest.mark.parametrize("then", ["step", "call"])
+def test_no_step_acts_on_a_suspension_that_gather_has_returned_as_a_result(sim, then):
+    @handler
+    async def gathering(job):
+        waits = job.sleep("rest", 10), job.wait_for("paid", "paid", timeout=20)
+        seen = {"kinds": [type(one).__name__ for one in await asyncio.gather(*waits, return_exceptions=True)]}
+        return await (job.step("tell", lambda: seen) if then == "step" else job.call("tell", "echo", seen))
+
+    assert client.wait(client.trigger(gathering)) == {"kinds": ["NoneType", "WaitTimedOut"]}
 
 
 @pytest.fixture
