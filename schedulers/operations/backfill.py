@@ -25,6 +25,7 @@ from schedulers.planning import params
 from schedulers.planning.planner import plan_of
 from schedulers.process import clock
 from schedulers.text import parsing, wording
+from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import Fields, Time
 from schedulers.timing import plans, slots, zones
 from schedulers.timing.plans import Plan
@@ -64,7 +65,7 @@ class Backfill:
 
 
 def backfill(
-    reference: schedules.Reference, request: Any, *, by: Actor = PYTHON, previewed: str | None = None
+    reference: schedules.Reference, request: JsonObject, *, by: Actor = PYTHON, previewed: str | None = None
 ) -> Backfill:
     """`request` has the fields of `BackfillFields`. Like a manual run, it works on a paused scheduler.
 

@@ -55,7 +55,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}. Give plain values, such as a list of ids")
 
 
-def leniently(value: Any) -> Any:
+def leniently(value: object) -> object:
     """For a Celery task, whose result nobody may want. What JSON cannot hold becomes text, or is dropped."""
     try:
         encoded = to_json(value, fallback=repr, inf_nan_mode="strings")

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from schedulers.lifecycle.records import Progress, Wait
+from schedulers.lifecycle.records import Claim, Progress, Wait
 from schedulers.lifecycle.steps import Try
 from schedulers.pipelines.children import Ended
 from schedulers.process.log import log
@@ -24,6 +24,9 @@ from workers.jobs.host import current_step
 from workers.runtime import frames, messages, pipe
 from workers.runtime.attempt import OutputHandler
 from workers.runtime.messages import Assignment, Reply, Request, Stop
+
+A = ParamSpec("A")
+T = TypeVar("T")
 
 
 class Channel:
@@ -65,7 +68,7 @@ class Channel:
         if not self.is_shared:
             self.note(messages.LOOK)
 
-    def answer(self, call: Future[Any]) -> Any:
+    def answer(self, call: Future[T]) -> T:
         """In a runner of one job, whichever of its threads is waiting does the reading."""
         while not self.is_shared and not call.done():
             if self._reading.acquire(timeout=0.002):
@@ -104,10 +107,10 @@ class RunHost:
     def note_begun(self, step: Try) -> None:
         self.channel.writer.send(frames.StepBegun(self.run_id, step.number, step.name, step.started))
 
-    def call(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    def call(self, function: Callable[Concatenate[Claim, A], T], /, *args: A.args, **named: A.kwargs) -> T:
         return self.channel.answer(self._ask(Request(function, args, named)))
 
-    async def call_async(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    async def call_async(self, function: Callable[Concatenate[Claim, A], T], /, *args: A.args, **named: A.kwargs) -> T:
         call = self._ask(Request(function, args, named))
         return await (
             asyncio.wrap_future(call) if self.channel.is_shared else asyncio.to_thread(self.channel.answer, call)

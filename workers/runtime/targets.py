@@ -19,7 +19,7 @@ class Kind(targets.Kind, Protocol):
     def prepare(self, target: Any) -> Preparation:
         """Called in the Celery worker, before the target is sent to a job's process."""
 
-    def run(self, target: Any, job: Job[Any]) -> Any:
+    def run(self, target: Any, job: Job[Any]) -> object:
         """Called in the job's process. What it returns is stored as the result."""
 
 
