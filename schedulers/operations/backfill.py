@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count
@@ -25,7 +26,6 @@ from schedulers.planning import params
 from schedulers.planning.planner import plan_of
 from schedulers.process import clock
 from schedulers.text import parsing, wording
-from schedulers.text.json_types import JsonObject
 from schedulers.text.parsing import Fields, Time
 from schedulers.timing import plans, slots, zones
 from schedulers.timing.plans import Plan
@@ -65,7 +65,7 @@ class Backfill:
 
 
 def backfill(
-    reference: schedules.Reference, request: JsonObject, *, by: Actor = PYTHON, previewed: str | None = None
+    reference: schedules.Reference, request: object, *, by: Actor = PYTHON, previewed: str | None = None
 ) -> Backfill:
     """`request` has the fields of `BackfillFields`. Like a manual run, it works on a paused scheduler.
 
@@ -81,7 +81,7 @@ def backfill(
         scheduler.paused_until = scheduler.date_time = None
         plan = plan_of(scheduler)
         start, end = zones.moment(asked.start, plan.zone), zones.moment(asked.end, plan.zone)
-        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(request["end"]).strip()):
+        if isinstance(request, Mapping) and re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(request["end"]).strip()):
             end = zones.moment(asked.end + timedelta(days=1), plan.zone) - INSTANT
         every_slot = _slots(scheduler, plan, start, end, now)
 
