@@ -10,7 +10,7 @@ from schedulers.text import urls
 
 
 def base(url: str) -> SplitResult:
-    """ONBEAT_BASE_URL. A login in it would be repeated in every link."""
+    """Parse ONBEAT_BASE_URL. A login in it is refused, since every link would repeat it."""
     parts = urls.split(url.rstrip("/") or "http://127.0.0.1:3001")
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
         raise urls.BadURL("be a whole address with no login, such as https://onbeat.example.com")

@@ -13,7 +13,7 @@ class OnbeatSite(admin.AdminSite):
     site_url = None
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        """So that Django's own forms, such as those for users, are safe to send twice or logged out too."""
+        """Make Django's own forms, such as those for users, safe to submit twice or after the session has ended."""
         from schedulers.admin import submissions
 
         return submissions.marking_unsent(super().admin_view(submissions.once(view), cacheable), self.has_permission)

@@ -48,7 +48,7 @@ def _repair(home: Path) -> None:
 
 
 def why_it_ended(home: Path) -> str:
-    """To follow a sentence. Unlike the other roles, it prints nothing itself."""
+    """The last line of the broker's log, to append to an error. Unlike the other roles, the broker prints nothing."""
     with suppress(OSError, IndexError):
         line = (home / LOG).read_text(errors="replace").splitlines()[-1].split(" # ", 1)[-1].rstrip(".")
         remedy = f" To start without the subtasks that were waiting, move {home / SUBTASKS} away."

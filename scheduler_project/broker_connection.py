@@ -36,7 +36,7 @@ class Connection(kombu.Connection):
 
     @property
     def qos_semantics_matches_spec(self) -> bool:
-        """If not, Celery limits prefetching for the whole channel, which a quorum queue refuses.
+        """When this is false, Celery limits prefetching for the whole channel, which a quorum queue refuses.
 
         Celery knows only of quorum queues that it declared as such, not of those that RabbitMQ's default made so.
         """

@@ -84,7 +84,7 @@ def _redis_tls(given: dict[str, str]) -> dict[str, object]:
         if name in options:
             urls.need_file(name, options[name])
     pinned = options.pop("ssl_fingerprint", None)
-    # A fingerprint takes the place of an authority.
+    # A pinned fingerprint replaces the check against a certificate authority.
     default = "none" if pinned and "ssl_ca_certs" not in options else "required"
     check = CHECKS.get(options.get("ssl_cert_reqs", default).lower().removeprefix("cert_"))
     check_name = SWITCH.get(options.get("ssl_check_hostname", "true").lower())

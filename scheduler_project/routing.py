@@ -1,7 +1,7 @@
 """Where the standalone service sends Celery tasks.
 
-A task that it has goes to a queue of its own on the broker. So it never needs to read the queues of another code base
-that shares the broker, whose messages it would discard as unknown. Any other task goes where Celery would send it.
+A task that onbeat has loaded goes to one of onbeat's own queues. So onbeat never reads the queues of other code that
+shares the broker, whose messages it would discard as unknown. Any other task goes where Celery would send it.
 """
 
 from typing import Any
@@ -54,7 +54,7 @@ class Router(routes.Router):
 
 def _note_late_import(task: Task) -> None:
     """A job has imported the task only now, so this installation's pool does not have it."""
-    cause = f"No worker of onbeat has the task {task.name}, since {task.__module__} is not in ONBEAT_MODULES."
+    cause = f"onbeat has not loaded the task {task.name}, since {task.__module__} is not in ONBEAT_MODULES."
     if settings.EMBEDDED_BROKER:
         raise PermanentError(cause)
     log.warning("%s It is left to other Celery workers on the broker.", cause)

@@ -21,7 +21,7 @@ SECRET_KEY = os.environ.get("SECRET_KEY") or home.secret_key(ONBEAT_HOME)
 ALLOWED_HOSTS = [*(os.environ.get("ALLOWED_HOSTS") or "localhost,127.0.0.1,[::1]").replace(",", " ").split(), _host]
 CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
 if _base.scheme == "https":
-    # A proxy ends TLS, and says so.
+    # A proxy terminates TLS, and sets X-Forwarded-Proto.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     # Only browsers are redirected: probes come from inside, and a client would repeat a POST as a GET.
@@ -111,7 +111,7 @@ CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
 CELERY_BROKER_TRANSPORT_OPTIONS |= _broker.transport_options
 CELERY_BEAT_SCHEDULER = "schedulers.beat:BeatScheduler"
 CELERY_DB_REUSE_MAX = 1_000_000
-# Only a chord needs one. With no expiry, beat adds no task to clear results.
+# Only a chord needs a result backend. With no expiry, beat adds no task to clear results.
 _results = from_url("CELERY_RESULT_BACKEND", broker_urls.read)
 CELERY_RESULT_BACKEND = _results.url or None
 CELERY_REDIS_BACKEND_USE_SSL = _results.tls

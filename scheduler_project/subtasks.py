@@ -36,7 +36,7 @@ def start(sender: "QueueConsumer", **_: object) -> None:
     if served := [routing.broker_queue(queue) for queue in sorted(declared) if sender.serves(queue)]:
         threading.Thread(target=_supervise, args=[sender, served], name="Subtasks").start()
     if others := sorted(queue for queue in declared if not sender.serves(queue)):
-        log.info("Celery tasks that are sent to %s wait for a worker that serves that queue", " or ".join(others))
+        log.info("Celery tasks that are sent to %s wait for a Celery worker of that queue", " or ".join(others))
 
 
 def _supervise(consumer: "QueueConsumer", queues: list[str]) -> None:

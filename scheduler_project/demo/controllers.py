@@ -85,7 +85,7 @@ class SalesReport(ReportController, abstract=True):
 
 
 class RefreshUserToken(ReportController, abstract=True):
-    """A report that does some work and delivers nothing. The token is a stand-in, which opens nothing."""
+    """A report that does some work and delivers nothing. The token is a dummy."""
 
     def build(self, job: Job[Any]) -> None:
         if not self.previewing:

@@ -74,7 +74,7 @@ class Rows:
 
 
 def _count_on_from(model: type[models.Model], pk: int) -> None:
-    """Only PostgreSQL would go on to hand out an id that was given explicitly."""
+    """Move PostgreSQL's sequence past an id that was given explicitly. The other databases do that themselves."""
     if connection.vendor == "postgresql":
         statement = "SELECT setval(s, GREATEST(nextval(s), %s)) FROM pg_get_serial_sequence(%s, 'id') AS s"
         db.query(statement, [pk, db.table(model)])

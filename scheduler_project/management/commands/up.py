@@ -108,7 +108,7 @@ class Roles:
         while not launcher.interrupts:
             for child in launcher.children:
                 if child.ending:
-                    # The others share this process's output, so they have just printed the cause.
+                    # Every role but the broker shares this process's output, and has just printed the cause.
                     cause = broker.why_it_ended(settings.ONBEAT_HOME) if child in self.brokers else ""
                     raise CommandError(f"The {child.name} could not start: it {child.ending}.{cause}")
             if launcher.worker_ready and healthy(self.listener):
