@@ -94,7 +94,7 @@ def _database() -> Iterator[CheckMessage]:
     if connection.vendor == "sqlite" and not connection.is_in_memory_db():  # type: ignore[attr-defined]
         options = connection.settings_dict["OPTIONS"]
         if str(options.get("transaction_mode")).upper() != "IMMEDIATE" or "WAL" not in str(options).upper():
-            text = "With these options, SQLite answers 'database is locked' when beat and a worker write at once."
+            text = "With these options, SQLite answers 'database is locked' when two processes write at once."
             yield Warning(text, f"Set the database's OPTIONS to {SQLITE_OPTIONS}.", id="onbeat.W007")
 
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 else:
 
     def _later(module):
-        """This module may be imported before Django is set up, and those may not."""
+        """Import a module on first use, so that the client can be imported before Django is set up."""
         return SimpleLazyObject(partial(import_module, f"schedulers.{module}"))
 
     declarations, runs, schedules = (_later(f"operations.{name}") for name in ("declarations", "runs", "schedules"))
@@ -69,7 +69,7 @@ def create_schedule(name: str, **fields: object) -> "Scheduler":
     """Create the scheduler, or set the given fields on the one that has this name, so it is safe to repeat.
 
     It takes a scheduler's fields, and `handler`, `cron`, `enabled` and `payload`. With no target given, it runs the
-    handler of the same name. While Django is still loading, it is left to beat, and a stand-in is returned.
+    handler of the same name. While Django is still loading, this returns a placeholder, and beat stores it later.
     """
     if declared.too_early():
         return cast("Scheduler", declared.add(name, fields))
@@ -255,7 +255,7 @@ def _id(execution: "SchedulerExecution | int") -> int:
 
 def _shared(at: When | None, overrides: Overrides) -> dict[str, object]:
     if isinstance(at, timedelta):
-        # Past a thousand years, the sum would be no time at all.
+        # Past a thousand years, the sum could overflow a datetime.
         at = clock.now() + at if abs(at.days) < 365_000 else datetime.max.replace(tzinfo=UTC)
     seconds = {
         name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in overrides.items()

@@ -52,7 +52,7 @@ class Right:
         return self.role == "user" or is_superuser(user)
 
     def holders(self) -> Sequence[AbstractBaseUser]:
-        """The active users who have it as superusers, or through a permission. Not for the role "user"."""
+        """The active users who have this right, as superusers or through a permission. Not for the role "user"."""
         users = get_user_model()._default_manager
         # A host project's user model may have no such column.
         if not any(field.name == "is_superuser" for field in users.model._meta.concrete_fields):
@@ -124,7 +124,7 @@ def group(role: str, using: str = DEFAULT_DB_ALIAS) -> Group:
 
 
 def in_host_project() -> bool:
-    """There, the roles' names are prefixed: the project may make a group "editor" of its own at any time."""
+    """In a host project the roles' groups have a prefix, since the project may make an "editor" group of its own."""
     return not all_apps.is_installed("scheduler_project")
 
 

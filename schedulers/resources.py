@@ -37,7 +37,7 @@ class Resource(Generic[M]):
     menu: Literal["Define", "Connect"] = "Define"
     #: Its path in the API, if that is not its plural.
     path: str = ""
-    #: Files store the lower numbers first, so it must be above those of the definitions that it refers to.
+    #: `apply` stores lower numbers first, so this must be higher than for the definitions that it refers to.
     order: int = 50
 
     #: The rules that the model cannot check by itself. Raises a ValidationError that names the field at fault.

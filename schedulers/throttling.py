@@ -18,7 +18,8 @@ from schedulers.process.log import log, one_line
 
 FAILURES = Setting("ONBEAT_LOGIN_FAILURES", 5)
 WINDOW = Setting("ONBEAT_LOGIN_WINDOW", 900.0)
-# One account from all addresses, or all accounts from one. It is wider so that nobody is easily locked out by another.
+# One account from all addresses, or all accounts from one address, may fail this many times as often. So it is hard to
+# lock somebody else out.
 WIDER = 10
 
 attempts = LoginAttempt.objects

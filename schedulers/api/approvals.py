@@ -48,7 +48,7 @@ class Reject(Endpoint):
 
 
 def _decided(step: Step) -> Response:
-    """Not the run itself, which whoever decides may have no right to read."""
+    """Answer with the decision alone, since the approver may have no right to read the run."""
     return Response({"execution_id": step.execution_id, "step": step.name, **(step.result or {})})
 
 

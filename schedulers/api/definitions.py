@@ -38,7 +38,7 @@ class Collection:
     def store(self, definition: models.Model, body: object, by: Actor, *, whole: bool = False) -> records.Record:
         editable = {field.attname: field for field in model_fields.editable(self.model)}
         if isinstance(body, Mapping):
-            # A response may be sent back.
+            # A client may send back what it read, so read-only fields are ignored.
             read_only = {*records.row(definition), *self.added} - editable.keys()
             body = {name: value for name, value in body.items() if name not in read_only}
         values = parsing.parse(model_fields.taken(self.model, new=definition.pk is None), body).given()

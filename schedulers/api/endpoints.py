@@ -58,11 +58,11 @@ class Page:
 
 @dataclass(frozen=True)
 class Operation:
-    #: Nothing, for what is open without a login.
+    #: None if it needs no login.
     right: permissions.Right | None
     #: The query string, which is parsed into `self.query` before the method is called. None ignores it.
     query: type[parsing.Fields] | None = NoFields
-    #: These describe it in the schema. A type is whatever pydantic can describe, or a Django model.
+    #: The rest are for the OpenAPI schema. A type is whatever pydantic can describe, or a Django model.
     body: object = None
     example: object = None
     #: Also a `Page`, or a media type such as "text/plain".

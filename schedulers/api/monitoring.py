@@ -1,4 +1,4 @@
-"""Health, figures and explanations."""
+"""/healthz, /stats, /metrics, and a scheduler's stats and `why`."""
 
 from django.http import HttpResponse
 from rest_framework.request import Request

@@ -118,7 +118,7 @@ class OneScheduler(Endpoint):
         scheduler = schedules.get(id)
         values = defaults | writable(self.request.data)
         if "id" in self.request.data:
-            # A response that is sent back. What it only repeats, such as a handler's retry options, is not set.
+            # The client is sending back what it read. Unchanged values, such as a handler's retry options, are not set.
             was = json.loads(records.as_json(shown(scheduler)))
             values = {name: value for name, value in values.items() if name not in was or differs(value, was[name])}
         permissions.check_scheduler(self.request.user, values, scheduler)

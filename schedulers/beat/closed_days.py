@@ -30,7 +30,7 @@ def _record(locked: isolation.Schedulers, now: datetime) -> int:
     planner, records, changes = Planner(), [], []
     for scheduler in locked:
         changes.append({"id": scheduler.pk, "closed_at": None, "planned_after": scheduler.planned_after})
-        # One that is due is about to be fired, which records all that it has passed over.
+        # A scheduler that is due is left to firing, which records its closed days too.
         if scheduler.next_run_at and scheduler.next_run_at > now and scheduler.planned_after:
             plan, late = planner.of(timing_of(scheduler)), plans.offset(scheduler.pk, scheduler.jitter)
             until = max(now - late, scheduler.planned_after)

@@ -37,7 +37,7 @@ from schedulers.process.loops import Loop
 from schedulers.timing import plans, slots
 from schedulers.timing.plans import Plan
 
-# How often beat looks for what others have made due sooner than it knew, such as a retry after a short delay.
+# How often beat checks for work that another process has just scheduled, such as a retry with a short delay.
 GLANCE = timedelta(seconds=0.25)
 BATCH = 1000
 # Rows that are catching up make many runs each. Past this many, the rest of a batch is left to the next.

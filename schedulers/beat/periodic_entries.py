@@ -137,7 +137,7 @@ def store(name: str, fields: Fields, app: Celery) -> None:
             _save(name, values | {"schedule": STAND_IN, "args": None, "kwargs": None, "options": None}, app)
         rows.filter(description="").update(description=MIRROR)
         if before:
-            # A task that has never run counts from its last change, so storing it again must not put it off.
+            # A task that has never run is timed from `date_changed`, so saving it again must not move that.
             rows.update(date_changed=before["date_changed"])
         elif first := fields.get("last_run_at") or (not is_standard(schedule) and schedule.now()):
             rows.update(last_run_at=maybe_make_aware(first))

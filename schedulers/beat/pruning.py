@@ -60,7 +60,7 @@ def history(now: datetime) -> Iterator[None]:
 
 
 def logs(now: datetime) -> Iterator[None]:
-    """Each execution is looked at once. A log that is spared then stays for as long as its execution."""
+    """Delete old logs. Each run is considered only once, so a log that is spared stays as long as its execution."""
     if cutoff := retention.cutoff(now, retention.LOGS):
         expired, done = executions.filter(finished_at__lt=cutoff), retention.pruned_until("logs")
         yield from _walk("logs", expired.filter(finished_at__gte=done) if done else expired, _delete_logs)

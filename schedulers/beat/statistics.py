@@ -1,4 +1,4 @@
-"""The chores that keep the figures quick to read."""
+"""The chores that keep the stats quick to read."""
 
 import time
 from datetime import datetime

@@ -52,7 +52,7 @@ class ConditionalInsert:
         return f"{insert} WHERE {self.condition()} ON CONFLICT {on_conflict}"
 
     def _body(self) -> str:
-        # The driver takes longer over thirty parameters than the server does over one that holds them all.
+        # All the values come in one JSON parameter: the server unpacks that faster than the driver binds thirty.
         types = {column: bulk.postgresql_types(self.model)[column] for column in self.columns} | dict(self.also)
         fields = ", ".join(f"{sql.quoted(name)} {kind}" for name, kind in types.items())
         statement = self._statement % {name: f"given.{sql.quoted(name)}" for name in types}

@@ -102,7 +102,7 @@ def digest(*parts: object) -> int:
 
 
 def vendor() -> str:
-    """Each use of `connection` looks up the thread's own, which takes many times longer than this."""
+    """`connection.vendor`, without the slow lookup of this thread's connection."""
     return _vendor_of(connections.settings[DEFAULT_DB_ALIAS]["ENGINE"])
 
 

@@ -13,7 +13,7 @@ from functools import cache
 from django.db import connection
 
 POLL_SECONDS = 0.002
-# How long a request waits for those before it, and then for beat and the Celery workers, before it just tries.
+# How long a request waits for earlier requests, and then for beat and the Celery workers, before it goes ahead anyway.
 LINE_SECONDS, YIELD_SECONDS = 20.0, 1.0
 
 _is_ahead = ContextVar("is ahead of requests", default=False)
@@ -39,7 +39,7 @@ def waiting_in_line(*, is_request: bool) -> Iterator[None]:
 
 @contextmanager
 def ahead_of_requests() -> Iterator[None]:
-    """Be first in the line of requests. Within it the others wait, while firing and finishing go on."""
+    """Keep other requests from the write lock during the block. Firing and finishing can still take it."""
     with ExitStack() as held:
         if not _is_ahead.get() and not connection.is_in_memory_db():  # type: ignore[attr-defined]
             # This process's threads wait without polling, which would slow the one that is writing.
@@ -81,7 +81,7 @@ def _try_lock(file: int, kind: int) -> bool:
 
 
 def is_taken() -> bool:
-    """Whether another connection keeps it for a quarter of a second."""
+    """Whether another connection holds the write lock for a quarter of a second."""
     if connection.in_atomic_block:
         return False
     with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=0.25, uri=True)) as probe:

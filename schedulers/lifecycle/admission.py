@@ -23,9 +23,9 @@ BATCH = 1000
 # PostgreSQL has room for a few thousand locks, and admitting takes one for each scheduler.
 GROUPS_AT_ONCE = 250
 HOLDING_ROOM = ["ready", "running"]
-#: A run in one of these is due, and has not finished.
+#: A run in one of these phases is due, and has not finished.
 DUE = ("turn", "limit", "ready", "running", "backoff", "suspended")
-#: The `place` of a run that goes on with earlier work.
+#: The `place` at the front of a line, for a run that continues earlier work, as on resuming.
 FRONT = 0
 
 executions = SchedulerExecution.objects

@@ -29,7 +29,7 @@ before_retry: set[Callable[[Sequence[int]], None]] = set()
 
 
 def cancel(chosen: Executions, reason: str, now: datetime, *, wait: bool = True) -> list[int]:
-    """Cancel those that are unfinished, and all below them. A running one stays `running` until it has stopped.
+    """Cancel the unfinished runs and their descendants. A running one stays `running` until it has stopped.
 
     Without `wait`, one that somebody else has locked is left to a follow-up.
     """

@@ -82,7 +82,7 @@ class NewRun:
     inputs: str | None = None
     #: When it may start, if that is not `scheduled_for`.
     due_at: datetime | None = None
-    #: Given, the run is recorded as skipped.
+    #: If set, the run is recorded as skipped.
     skip: Skip | None = None
     slot_count: int = 1
     timezone: str | None = None

@@ -53,7 +53,7 @@ class Claim(NamedTuple):
     params: str
     #: As JSON.
     inputs: str | None = None
-    #: The scheduler's own, as it is now.
+    #: The scheduler's current `timeout`, if it sets one.
     timeout: float | None = None
     scheduler_exists: bool = True
     token: int = 0

@@ -39,7 +39,7 @@ def _routings(schedulers: Mapping[int, Scheduler], owners: Mapping[int, int]) ->
 
 
 def reroute(*schedulers: Scheduler) -> None:
-    """One that is being claimed stays as it is. What they run stays too: only a retry by hand takes a new target."""
+    """Update these schedulers' waiting runs, except locked ones. A run's target changes only in a retry by hand."""
     by_id, waiting = {s.pk: s for s in schedulers}, executions.filter(phase__in=WAITING_PHASES)
     owners: dict[int, Any] = dict(waiting.filter(scheduler_id__in=db.numbers(by_id)).values_list("pk", "scheduler_id"))
     for ids in db.batches(owners):

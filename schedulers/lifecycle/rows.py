@@ -81,7 +81,7 @@ class Run(InLine):
 
 
 class Locked(Run):
-    """To be cancelled, skipped or retried."""
+    """A locked run that is about to be cancelled, skipped or retried."""
 
     attempt: int
     place: int

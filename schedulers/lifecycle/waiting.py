@@ -37,7 +37,7 @@ class Waiter:
 
 #: For code that has no waiter in its context. A runner replaces it, for the threads that a job starts.
 default_waiter = Waiter()
-#: It is given what makes the waiter, since most jobs never need one.
+#: A factory and not a waiter, since most jobs never need one.
 make_waiter: ContextVar[Callable[[], Waiter]] = ContextVar("make_waiter", default=lambda: default_waiter)
 
 

@@ -36,12 +36,12 @@ class Command(BaseCommand):
         except UnicodeEncodeError as error:
             raise CommandError(f"{error.object[:200]!a} cannot be written as {error.encoding}.") from error
         except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would fail again when it flushes on leaving.
+            # The reader has closed the pipe, as `head` does. Python would fail again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None
         except DatabaseError as error:
             cause = str(error).strip().split("\n")[0]
-            # Named, because the usual cause is a shell whose environment is not the service's.
+            # Name the database, because the usual cause is a shell whose environment is not the service's.
             problem = f"The database {connection.settings_dict['NAME']} cannot be used ({cause})"
             raise CommandError(f"{problem}; is it the right one, running and migrated?") from error
 

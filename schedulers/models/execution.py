@@ -137,7 +137,7 @@ class SchedulerExecution(models.Model):
     rate_count = models.IntegerField(null=True)
     rate_period = models.IntegerField(null=True)
     limit_id = models.BigIntegerField(null=True)
-    # Set until it starts, on a run that a request with the same params returns in place of a new one.
+    # For `unique` and `debounce`: a request with the same hash returns this run. Cleared when the run starts.
     unique_hash = models.BigIntegerField(null=True)
 
     cancel_reason = models.TextField(null=True, help_text="Set when a cancellation is asked for.")
@@ -203,7 +203,7 @@ class SchedulerExecution(models.Model):
             # one.
             PartialIndex(fields=["scheduled_for"], name="execution_slot", where=Q(finished_at__isnull=False)),
             PartialIndex(fields=["scheduler", "scheduled_for"], name="execution_own_slot", where=Q(phase__isnull=True)),
-            # Figures for a period, and pruning.
+            # Stats for a period, and pruning.
             PartialIndex(fields=["finished_at"], name="execution_finished", where=Q(finished_at__isnull=False)),
         ]
         constraints = [

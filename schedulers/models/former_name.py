@@ -8,7 +8,7 @@ M = TypeVar("M", bound=models.Model)
 
 
 class FormerName(models.Model):
-    """A name that a scheduler or a limit has had. Code cannot be edited by a rename, so it goes on using that name."""
+    """A name that a scheduler or a limit has had. A rename cannot edit users' code, which may still use it."""
 
     kind = models.CharField(max_length=30, help_text="The name of the model.")
     name = models.CharField(max_length=200, db_index=True)

@@ -2,7 +2,7 @@ from django.db import models
 
 
 class PeriodicTaskState(models.Model):
-    """What beat must remember about one of the host's periodic tasks. A task that is sent and well has no row."""
+    """A host project's periodic task that has an unsent firing or a problem. Other tasks have no row."""
 
     name = models.CharField(max_length=200, primary_key=True)
     unsent_id = models.CharField(max_length=36, null=True, help_text="The task id of a firing that is not sent yet.")

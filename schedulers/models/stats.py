@@ -5,7 +5,7 @@ from schedulers.models.columns import JSONText, PartialIndex
 
 
 class Stat(models.Model):
-    """Sums over finished executions, so that no figure has to read the history. They outlive what is pruned."""
+    """Sums over finished executions, so that the stats need not read the history. They outlive what is pruned."""
 
     class Scope(models.TextChoices):
         """What `key` is: a scheduler's id, a quarter of an hour since 1970, or a histogram's bucket."""

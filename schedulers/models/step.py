@@ -48,7 +48,7 @@ class Step(models.Model):
         null=True, help_text="What it waits for: the target, the event and its match, or the question."
     )
     until = models.DateTimeField(null=True, help_text="When its sleep ends, or its wait times out.")
-    # Set while it waits for an event or an approval, by which it is found.
+    # Set while the step waits for an event or an approval. Waiting steps are looked up by it.
     topic = models.CharField(max_length=48, null=True)
 
     class Meta:

@@ -22,7 +22,7 @@ _rules: dict[models.Field, Rule] = {}
 
 
 def tolerate(model: type[models.Model], rules: Mapping[str, Rule]) -> None:
-    """This is no part of a field's definition, so migrations know nothing of it."""
+    """Patch the model's fields to read unusable values as defaults. Migrations do not see the patch."""
     for field in model._meta.concrete_fields:
         if field.name in rules:
             _rules[field] = rules[field.name]

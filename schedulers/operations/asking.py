@@ -106,7 +106,7 @@ def ask_again(known: recent.Known, request: Mapping[str, object]) -> SchedulerEx
 
 
 def runnable(scheduler: Scheduler) -> FlowOptions:
-    """Its options, unless it can have no run."""
+    """The scheduler's flow options. Raises a Conflict if it cannot be run."""
     if scheduler.stay_alive:
         raise Conflict(f"{scheduler} is always on: the supervisor keeps it running while it is enabled.")
     if (options := flow_of(scheduler)).problem:

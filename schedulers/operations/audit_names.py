@@ -11,7 +11,7 @@ from django.db.models import Model, Q
 from schedulers import resources
 from schedulers.models import ApiToken, AuditEntry, Scheduler, SchedulerExecution
 
-#: Of each kind, for one search.
+#: The most subjects of each kind that one search matches.
 MOST_FOUND = 1000
 #: An entry's `subject_type` and `subject_id`.
 Subject = tuple[str, str]
@@ -28,7 +28,7 @@ def kinds() -> dict[str, tuple[type[Model], list[str]]]:
 
 
 def names(subjects: Iterable[Subject]) -> dict[Subject, str]:
-    """For those that have one. An execution goes by its scheduler's, and what was deleted by its last."""
+    """The name of each subject that has one. An execution takes its scheduler's, and a deleted row its last name."""
     wanted = defaultdict(set)
     for kind, key in subjects:
         if key.isascii() and key.isdecimal() and len(key) < 19:

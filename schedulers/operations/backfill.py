@@ -173,12 +173,12 @@ def _moved_runs(scheduler: Scheduler, plan: Plan, every_slot: list[datetime]) ->
 
 
 def _nearest(neighbours: list[datetime], at: datetime, plan: Plan) -> datetime:
-    """One on the same day goes first, so that a run at 01:00 stands for that day's slot at 23:00."""
+    """Prefer a slot on the same day, so that a run at 01:00 stands for that day's slot at 23:00."""
     return min(neighbours, key=lambda slot: (slot.astimezone(plan.zone).date() != at.date(), abs(slot - at)))
 
 
 def _earlier_zones(scheduler: Scheduler) -> list[tuple[datetime, ZoneInfo]]:
-    """Each with the time until which the scheduler had it, oldest first."""
+    """The scheduler's former zones, oldest first, each with the time at which it was replaced."""
     edits = AuditEntry.objects.filter(subject_type="scheduler", subject_id=str(scheduler.pk), action="update")
     latest: list[Any] = list(edits.order_by("-pk").values_list("at", "before")[:EDITS_READ])
     return [(at, wording.zone_of(before["timezone"])) for at, before in reversed(latest) if "timezone" in before]

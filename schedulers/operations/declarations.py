@@ -101,7 +101,7 @@ def _is_handler(reference: Reference) -> bool:
 
 
 def last_run(reference: Reference) -> recent.Known | None:
-    """What `to_run` would give if no row has changed since it last did, with no query."""
+    """The scheduler that `to_run` last found for this reference, from the cache. It may have changed since."""
     name = reference.name if isinstance(reference, handlers.Named) else reference
     if not isinstance(name, str) or not (known := recent.known.get(name)) or not (worker := known.scheduler.worker):
         return None

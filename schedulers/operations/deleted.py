@@ -57,7 +57,7 @@ def fill_in(executions: Sequence[SchedulerExecution]) -> None:
 
 
 def _has_scheduler(execution: SchedulerExecution) -> bool:
-    # A constraint would not let history outlive its scheduler, so the key may lead nowhere.
+    # History outlives its scheduler, so the foreign key has no constraint, and may name a deleted row.
     with suppress(Scheduler.DoesNotExist):
         return execution.scheduler is not None
     return False

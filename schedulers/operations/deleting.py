@@ -34,9 +34,9 @@ class SchedulerCollector(Collector):
 class Deletion:
     def __init__(self, ids: Collection[int], by: Actor) -> None:
         self.by = by
-        #: As a pause would leave them, which decides what their plans still owe.
+        #: The schedulers as a pause would leave them, which decides the slots to record as skipped.
         self.paused: dict[int, Scheduler] = {}
-        #: As they are stored, for a host project's receivers. Deleting clears their ids.
+        #: The schedulers as stored, for a host project's receivers. Deleting clears their ids.
         self.going: dict[int, Scheduler] = {}
         self.audited: dict[int, audit.Encoded] = {}
         self._prepare(ids)
@@ -48,7 +48,7 @@ class Deletion:
             scheduler.status = False
 
     def store(self) -> None:
-        """All or nothing, and again after a rollback. One may trigger another of them, but none that stays."""
+        """All or nothing, and repeatable after a rollback. Refused if a scheduler that stays depends on one of them."""
         ids = db.numbers(self.going)
         for pk, scheduler in self.going.items():
             scheduler.pk = pk

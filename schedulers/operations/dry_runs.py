@@ -10,7 +10,7 @@ from schedulers import db, models, resources
 from schedulers.db import shadows
 from schedulers.models.execution import DEAD_LETTER, UNFINISHED
 
-#: The tables that grow with use. A dry run does without their rows, and those that refer to them, except a few runs.
+#: The tables that grow with use. A dry run copies neither their rows nor those that refer to them, but for a few runs.
 HISTORY = (
     models.SchedulerExecution,
     models.AuditEntry,

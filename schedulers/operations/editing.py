@@ -51,7 +51,7 @@ class Draft:
             self.before["run_count"], scheduler.run_count, self.restarted = scheduler.run_count, 0, True
 
     def is_due(self, now: datetime) -> bool:
-        """By its old plan."""
+        """Whether a slot of its old plan is due."""
         return bool((cursor := self.old_plan["next_run_at"]) and cursor <= now)
 
     def finish(self) -> None:
@@ -102,7 +102,7 @@ class Edits:
 
         batch, schedulers = [draft.given for draft in drafts], list(found.values())
         if len(ids) == len(self.batch):
-            # When only some are prepared again, the premises of all must stay.
+            # Preparing only part of the batch again must not replace the premises of the whole.
             self.premises = premises.Premises(batch, schedulers)
         adoption.load_targets(schedulers)
         validator, checker = Validator(clock.now(), batch), validation.TriggerChecker(batch)
@@ -148,7 +148,7 @@ class Edits:
         return [draft.scheduler for draft in drafts]
 
     def _catch_up(self, moved: set[int], now: datetime) -> None:
-        """Plan again those whose slot has come meanwhile, fired or not. Those left to adoption are planned only now."""
+        """Replan the drafts whose slot has come since they were checked, and adopt those that have no plan yet."""
         for cursor in premises.cursors(moved):
             self.drafts[cursor["id"]].old_plan |= cursor
         outdated = moved | {pk for pk, draft in self.drafts.items() if draft.is_due(now)}
@@ -197,7 +197,7 @@ class Edits:
         try:
             validation.check_followed_steps(ids)
         except ValidationError:
-            # Only to find which it is.
+            # Check them one by one, so that the error names the item at fault.
             for pk in ids:
                 with parsing.item(self.indexes[pk]):
                     validation.check_followed_steps([pk])

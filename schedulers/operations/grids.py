@@ -105,7 +105,7 @@ def _chain(scheduler: Scheduler) -> tuple[dict[int, str], bool]:
     nodes = sorted((node for node in found.levels if node.kind == "scheduler"), key=lambda n: abs(found.levels[n]))
     kept = sorted(nodes[:MOST_SCHEDULERS], key=found.levels.__getitem__)
     sources = {node: [e.source for e in found.edges if e.target == node and e.source in kept] for node in kept}
-    # Plain SQL can close a cycle. The order of the levels then has to do.
+    # Plain SQL can close a cycle. They then stay in the order of their levels.
     with suppress(CycleError):
         kept = list(TopologicalSorter(sources).static_order())
     return {int(node.id): node.label for node in kept}, found.truncated or len(nodes) > len(kept)
@@ -151,7 +151,7 @@ def _cells(history: History, slots: list[datetime]) -> dict[datetime, Cell]:
 
 
 def _step_rows(row: Row) -> list[Row]:
-    """One more than is shown, if there are that many."""
+    """Up to `MOST_STEPS` + 1 rows, so that the caller can tell when some are left out."""
     slots = {cell.execution_id: slot for slot, cell in row.cells.items()}
     steps = Step.objects.filter(execution_id__in=db.numbers(slots))
     names = steps.values_list("name").annotate(place=Min("number"), first=Min("pk")).order_by("place", "first")

@@ -11,7 +11,7 @@ from django.db.models.functions import Length
 from schedulers.models import LogChunk, SchedulerExecution
 from schedulers.text import wording
 
-#: Of each run, so many lines are given. A long line is cut to this many characters on each side of the text.
+#: The most lines given for one run, and the characters kept on each side of the match in a long line.
 MOST_LINES, MARGIN = 20, 150
 #: Logs up to this size are read together, and larger ones one at a time.
 SMALL_LOG_BYTES = 64 * 1024

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from schedulers.models.columns import json_text
 from schedulers.text.json_types import JsonObject
 
-#: These values are too common to show that a new key is a removed one under another name.
+#: A new key with a removed key's value counts as a rename, unless the value is one of these.
 COMMON = ("true", "false", "null", "0", "1", '""', "[]", "{}")
 
 

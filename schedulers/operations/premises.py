@@ -51,7 +51,7 @@ class Premises:
 
 
 def close_a_cycle(links: Iterable[graph.Links | None]) -> bool:
-    """For checked schedulers: whether they might now, since the triggers of others may have changed."""
+    """Whether checked schedulers might close a cycle after all, since others' triggers may have changed meanwhile."""
     return graph.Cycles().lie_below(links)
 
 
@@ -97,6 +97,6 @@ def _chosen(ids: Collection[int]) -> QuerySet[Scheduler]:
 
 
 def _select(model: type[Model], ids: set[int]) -> str:
-    # What beat and polls keep decides nothing here. A worker's `defaults` decide where waiting runs go.
+    # Leave out the columns that beat and polls maintain. Keep a worker's `defaults`, which route waiting runs.
     fields = [field for field in model._meta.concrete_fields if field.editable or model is Worker]
     return f"SELECT id, {db.columns_version(fields, 't')} FROM {db.table(model)} t WHERE id IN ({db.listed(list(ids))})"

@@ -114,5 +114,5 @@ def in_words(scheduler: Scheduler) -> str:
 
 
 def form_of(scheduler: Scheduler) -> forms.Form | None:
-    """The simple form to reopen it in, if it was made in one."""
+    """The simple form (`every`) that the scheduler's schedule was made from, if any."""
     return forms.holding(scheduler.every, scheduler.schedule)

@@ -18,7 +18,7 @@ executions = SchedulerExecution.objects
 
 
 def get(name: str) -> stats.Queue:
-    """A queue exists by being named, so a name that nothing uses is taken for a slip."""
+    """A queue exists by being named, so a name that nothing uses is treated as a typo."""
     for queue in stats.queues():
         if queue.name == name:
             return queue

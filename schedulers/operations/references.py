@@ -12,7 +12,7 @@ from schedulers.text import wording
 
 
 def unfinished_runs() -> models.QuerySet[SchedulerExecution]:
-    """Less those whose scheduler was deleted, which will not start again."""
+    """Leaves out runs whose scheduler was deleted, which will not start again."""
     return SchedulerExecution.objects.filter(phase__isnull=False, scheduler__in=Scheduler.objects.all())
 
 

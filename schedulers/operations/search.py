@@ -47,7 +47,7 @@ class Query(ExecutionFilter):
 
 
 class LatestFirst(Query):
-    """By slot, even with no period."""
+    """A query that is ordered by slot, even with no period."""
 
     @property
     def by_slot(self) -> bool:
@@ -62,7 +62,7 @@ class Position(NamedTuple):
     """A place in the order of a search, which goes by slot or by id."""
 
     slot: datetime | None
-    #: With a slot, 0 stands past every run of that slot.
+    #: With a slot, 0 means the position after every run of that slot.
     id: int
 
     def __str__(self) -> str:
@@ -209,7 +209,7 @@ def _walk(source: Source, wanted: Query, period: Period, start: Position | None,
     if ascending := wanted.ascending:
         rows, near, far = rows.reverse(), far, near
     while True:
-        # A window's bounds replace the period's, since of two on one side SQLite may seek by the wider.
+        # A window's bounds replace the period's, since SQLite, given both, may seek by the wider.
         left = start.beyond(ascending) if start else near
         end = (
             None if source.entries is None else window_end(source.entries.filter(left, far), wanted.by_slot, ascending)

@@ -60,13 +60,13 @@ class DeadLetterFilter(Fields):
 def _known_states(text: str) -> str:
     states = [state.strip() for state in text.split(",")]
     if not set(states) <= set(STATES):
-        raise ValueError(f"Must be one or more of {', '.join(STATES)}, parted by commas")
+        raise ValueError(f"Must be one or more of {', '.join(STATES)}, comma-separated")
     return ",".join(dict.fromkeys(states))
 
 
 class ExecutionFilter(DeadLetterFilter):
     state: Annotated[str, AfterValidator(_known_states)] | None = Field(
-        default=None, description=f"One or more of {', '.join(STATES)}, parted by commas."
+        default=None, description=f"One or more of {', '.join(STATES)}, comma-separated."
     )
     parent_id: Id | None = Field(default=None, description="Only the children of this execution.")
     since: Time | None = Field(default=None, description="The earliest `scheduled_for`.")
@@ -164,7 +164,7 @@ def family(wanted: ExecutionFilter) -> Executions:
 
 
 def indexed(wanted: ExecutionFilter) -> dict[str | None, Executions]:
-    """By scheduler and parent: a query for each state, since each has its own index, or under None one for all."""
+    """Apply the filters that have an index. Each state has its own, and so its own query; None means all states."""
     if wanted.log and not wanted.scheduler_id:
         raise invalid("log", "Logs are searched within one scheduler; name it too.")
     if wanted.app and not Scheduler.objects.filter(app=wanted.app).exists():

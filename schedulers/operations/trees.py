@@ -9,7 +9,7 @@ from schedulers import db
 from schedulers.models import SchedulerExecution, Step
 from schedulers.operations import deleted
 
-#: For one step, and for a whole tree.
+#: The most children shown for one step, and the most runs for a whole tree.
 MOST_CHILDREN, MOST_RUNS = 10, 200
 #: The order in which a step's children are shown.
 STATES = ["failed", "cancelled", "skipped", "retrying", "running", "suspended", "pending", "succeeded"]
@@ -62,7 +62,7 @@ def of(run: SchedulerExecution, most_steps: int | None = None) -> RunNode:
 
 
 def of_step(step: Step) -> StepNode:
-    """With only the child whose log stands for the step, and not its steps or name."""
+    """The step with just one child, whose log is shown as the step's. That child's steps and name are not read."""
     node = StepNode(step, child_counts([step]).get(step.pk, Counter()))
     node.children = [RunNode(child) for child in _first_children(node, LOGGED_STATES, 1)]
     return node
@@ -89,7 +89,7 @@ def _add_steps(level: list[RunNode], most: int | None) -> list[StepNode]:
     every = Step.objects.filter(execution_id__in=db.numbers(by_id))
     kept = every.order_by(Case(When(state=Step.State.SUCCEEDED, then=1), default=0), "-pk")
     steps = sorted(kept.defer("result", "error")[:most], key=lambda step: (step.number or 0, step.pk))
-    # Other results may be large, and an approval's is only its decision.
+    # Results may be large, so only approvals' are read, which hold just the decision.
     asked = [step.pk for step in steps if step.kind == Step.Kind.APPROVAL]
     decided = Step.objects.in_bulk(asked)
     steps = [decided.get(step.pk, step) for step in steps]

@@ -13,7 +13,7 @@ from schedulers.models import Process
 from schedulers.process import clock
 from schedulers.text import wording
 
-# Its leases do not name their release.
+# A lease that names no release belongs to this one.
 FIRST_RELEASE = "0.1.0"
 
 

@@ -9,7 +9,7 @@ from schedulers.triggers import matching
 
 
 def in_words(steps: Sequence[Step]) -> str:
-    """To follow "waiting for"."""
+    """The words that come after "waiting for"."""
     more = f", and {wording.counted(len(steps) - 3, 'more step')}" if len(steps) > 3 else ""
     return db.storable(
         "; ".join(f"{subject_of(step)} (step {step.name}{_deadline(step)})" for step in steps[:3]) + more, 2000

@@ -50,7 +50,7 @@ def events_sent(owed: Sequence[FollowUp], now: datetime) -> None:
 
 
 def wake(owed: Sequence[FollowUp], now: datetime) -> dict[int, float]:
-    """The follower of whatever may have ended a wait. One that names `event_ids` need look at no other events."""
+    """The follower of whatever may have ended a wait. A follow-up with `event_ids` checks only those events."""
     events: dict[int, set[int] | None] = {}
     for follow_up in owed:
         known = events.get(follow_up.subject_id, set())

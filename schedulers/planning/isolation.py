@@ -1,4 +1,4 @@
-"""Work on a batch of schedulers that no one row can hold up, whatever plain SQL has put in it."""
+"""Working on a batch of schedulers so that one bad row, as plain SQL may write, cannot hold up the others."""
 
 from collections.abc import Callable, Collection
 
@@ -53,7 +53,7 @@ def _divide(ids: list[int], work: Callable[[Schedulers], int]) -> None:
             Scheduler.objects.filter(pk=pk).update(
                 next_run_at=None, closed_at=None, problem=report(pk, problem_of(error))
             )
-            # It would be due again at once.
+            # Otherwise its time conditions would be due again at once.
             Trigger.objects.filter(scheduler_id=pk).update(next_at=None)
             HeldCause.objects.filter(trigger__scheduler_id=pk, is_time=True).delete()
         mark_planned(ids)

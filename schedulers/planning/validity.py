@@ -22,7 +22,7 @@ def check_target(scheduler: Scheduler) -> None:
 
 
 def needs_all_params(scheduler: Scheduler, *, has_payload: bool) -> bool:
-    """A scheduler that starts by itself has nobody to add params, except that a handler may be given them later."""
+    """A scheduler that starts by itself needs all its params, though a handler's may have none until later."""
     worker = scheduler.worker
     may_wait = not has_payload and worker and worker.handler and not worker.params_schema
     return scheduler.stay_alive or bool((scheduler.schedule or scheduler.date_time) and not may_wait)

@@ -108,7 +108,7 @@ def ring(queue: str, times: int = 1) -> None:
 
 
 def answer_locally(wake: Callable[[str], int]) -> None:
-    """For a Celery worker, which need not hear its own rings from the broker. `wake` says how many it can answer."""
+    """Let a Celery worker answer its own rings without the broker. `wake` returns how many runs it can start."""
     _local[:] = [wake]
 
 

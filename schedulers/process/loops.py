@@ -16,7 +16,7 @@ LONG_PAUSE = 10.0
 
 
 class Trouble(TypedDict):
-    #: Its first and its latest failure in a row, in seconds since 1970.
+    #: When the loop began to fail, and when it last failed, in seconds since 1970.
     since: float
     last: float
     error: str

@@ -1,4 +1,4 @@
-"""The figures behind the dashboard, `/stats`, `/metrics`, `/healthz` and the commands.
+"""The numbers behind the dashboard, `/stats`, `/metrics`, `/healthz` and the commands.
 
 Each takes a fixed number of queries and returns frozen dataclasses. Durations are seconds.
 """

@@ -1,4 +1,4 @@
-"""Schedulers that are losing slots: every one for a minute, or any at all if they come hourly or more rarely."""
+"""Schedulers that have lost every slot for a minute, or any slot if theirs are an hour or more apart."""
 
 from datetime import datetime, timedelta
 from functools import lru_cache

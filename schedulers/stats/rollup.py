@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 def counted() -> Q:
-    """The executions that may be deleted without changing any figure."""
+    """The executions that may be deleted without changing the stats."""
     return reading.mark().counted
 
 
@@ -71,7 +71,7 @@ def catch_up(now: datetime) -> None:
 def take_back(ids: Sequence[int]) -> None:
     """Call it in the transaction that retries failed executions, before they change.
 
-    Figures stop counting them as failed, as the history does. Prometheus's counters, which never fall, keep them.
+    The stats stop counting them as failed, as the history does. Prometheus's counters, which never fall, keep them.
     """
     if not ids:
         return

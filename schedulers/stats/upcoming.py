@@ -30,7 +30,7 @@ PILE_UP = Setting("ONBEAT_PILE_UP", 5)
 MINUTE, DAY_MINUTES = timedelta(minutes=1), 24 * 60
 # A stored copy covers this many minutes beyond the 24 hours, and so can be used until it is that old.
 SPARE_MINUTES = 70
-# A step is about the work of finding one slot, some ten microseconds.
+# A forecast of more steps than this is stored. A step is the work of finding one slot, some ten microseconds.
 QUICK_STEPS = 5000
 STORED = "forecast"
 
@@ -71,7 +71,7 @@ class _Group(NamedTuple):
 
 class Minutes(NamedTuple):
     made_at: datetime
-    #: The runs in each minute after that one.
+    #: How many runs fall in each minute, starting after that of `made_at`.
     runs: list[int]
     steps: int = 0
 

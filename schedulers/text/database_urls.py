@@ -38,7 +38,7 @@ def read(url: str) -> Address:
     if not vendor(url):
         raise urls.BadURL("start with postgres://, mysql:// or sqlite://")
     if vendor(url) != "sqlite":
-        # django-environ accepts these three in a password as they are.
+        # django-environ accepts #, [ and ] in a password unescaped.
         urls.split(re.sub(r"[#\[\]](?=[^/?]*@)", lambda found: quote(found[0]), url))
     try:
         parts: Address = Env.db_url_config(url)

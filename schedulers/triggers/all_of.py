@@ -117,7 +117,7 @@ def read(held: QuerySet[HeldCause], most: int | None = None) -> dict[int, HeldIn
 
 
 def _still_valid(listener: Listener, inputs: list[HeldInput], at: datetime) -> list[HeldInput]:
-    """Less those that have expired, and the times that a newer one has replaced. Each such time is recorded."""
+    """Drop expired inputs, and times that a newer time has replaced. Each dropped time is recorded as unmet."""
     newest = {held.trigger_id: held for held in inputs if held.is_time}
     valid = []
     for held in inputs:

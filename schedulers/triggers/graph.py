@@ -22,7 +22,7 @@ class Links(NamedTuple):
 
     node: int
     sources: set[Hashable]
-    #: The topics of its steps, as its app's.
+    #: The topics by which a condition on its app hears of its steps.
     steps: list[str]
 
     @classmethod
@@ -73,7 +73,7 @@ class Cycles:
         return False
 
     def _place(self, links: Links) -> None:
-        """In place of those that it has."""
+        """Put a scheduler's links in the graph, replacing any that it had."""
         self._load()
         node = links.node
         for source in self.sources.pop(node, ()):

@@ -71,7 +71,7 @@ class Listener:
         if not scheduler.status or item.at < (scheduler.paused_until or item.at):
             return "The scheduler was paused."
         if runs_left(scheduler) == 0:
-            return "The scheduler had made its largest number of runs."
+            return "The scheduler had reached max_runs."
         return "It came before the scheduler's start or after its end."
 
     def start(self, key: str, at: datetime, causes: Sequence[str], slot: Slot | None = None) -> None:

@@ -19,7 +19,7 @@ SAMPLE = timedelta(days=4 * 365)
 
 @dataclass(frozen=True)
 class Schedule:
-    """The schedule that a chain of jobs traces back to, whatever pauses and ends it has."""
+    """The schedule that a chain of jobs traces back to, ignoring its pauses and bounds."""
 
     scheduler_id: int
     plan: Plan
@@ -32,7 +32,7 @@ class Schedule:
         return min(around, key=lambda slot: abs(slot - moment), default=moment)
 
     def stretch(self, slot: datetime) -> tuple[datetime, datetime]:
-        """The times to which this slot is the nearest, both included."""
+        """The first and the last time for which this slot is the nearest."""
         before, after = self.plan.last_before(slot), self.plan.next_after(slot)
         return before + (slot - before) / 2 + INSTANT if before else slot, slot + (after - slot) / 2 if after else slot
 
@@ -95,7 +95,7 @@ class _Tracer:
 
     def _trace(self, scheduler_id: int) -> Schedule | None:
         if scheduler_id not in self._known:
-            # Set first, which ends the search in a circle that plain SQL has made.
+            # Set first, which ends the search in a cycle that plain SQL has made.
             self._known[scheduler_id] = None
             self._known[scheduler_id] = self._schedule_of(Scheduler.objects.filter(pk=scheduler_id).first())
         return self._known[scheduler_id]

@@ -1,4 +1,4 @@
-"""The slots of a scheduler's time conditions, taken together, and the gaps between them."""
+"""The slots of a scheduler's time conditions, taken together, and the periods between them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Periods:
         for text in self.schedules:
             start, end = _latest(text, self.zone_name, arrived_at), _after(text, self.zone_name, arrived_at)
             if not (start and end):
-                # Before the first slot, or after the last, there is no gap to measure.
+                # Before the first slot, or after the last, there is no period to measure.
                 return None
             # An input that arrives exactly on a slot must still count at the next slot.
             ends.append(max(arrived_at + (end - start), end + INSTANT))

@@ -75,7 +75,7 @@ def of_events(events: Sequence[Event]) -> list[list[Outcome]]:
 
 
 def of_files(files: Sequence[WatchedFile]) -> list[list[Outcome]]:
-    """For the last time that each fired. One that has changed since, and waits, has none."""
+    """The outcomes of each file's latest firing. A file that has changed since, and is waiting, has none."""
     return _outcomes([topics.digest(file.watcher_id, file.name) if file.state == "fired" else "" for file in files])
 
 

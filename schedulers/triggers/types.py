@@ -30,7 +30,7 @@ MATCH = Field(
 
 
 class Source(NamedTuple):
-    """What a condition listens to, where that is no one scheduler."""
+    """What a condition listens to, when that is not a single scheduler."""
 
     kind: str
     #: A row's id, or else the label.
@@ -55,7 +55,7 @@ class Condition(Fields):
         raise NotImplementedError
 
     def check(self, upstream: Scheduler | None) -> None:
-        """What the fields' types cannot say. `upstream` is the scheduler that it names, if any."""
+        """Check the rules that the fields' types cannot express. `upstream` is the scheduler that it names, if any."""
 
     def describe(self, row: Trigger) -> str:
         """Such as "load succeeds"."""

@@ -1,4 +1,4 @@
-"""What a watcher may be given."""
+"""Validating a watcher's fields."""
 
 import re
 from urllib.parse import urlsplit

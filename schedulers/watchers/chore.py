@@ -43,6 +43,6 @@ def _run(poll: Poll) -> None:
         with tracing.untraced():
             poll.run()
     except Exception as error:
-        # Its claim runs out, and it is polled again.
+        # The watcher is polled again once this poll's claim has run out.
         unexpected = not isinstance(error, db.TRANSIENT)
         log.error("[watcher_id=%s] The poll failed: %s", poll.watcher.pk, error_message(error), exc_info=unexpected)

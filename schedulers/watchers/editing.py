@@ -1,4 +1,4 @@
-"""Saving and steering watchers. They are deleted like any other definition."""
+"""Saving watchers, and switching them on and off. They are deleted like any other definition."""
 
 from collections.abc import Hashable
 from copy import copy

@@ -44,7 +44,7 @@ def _rows(watcher: Watcher, widened_from: Watcher | None, there: dict[str, Entry
 
 
 def _matching(watcher: Watcher) -> dict[str, Entry] | None:
-    """Nothing, if the location does not answer in time."""
+    """The files that match the pattern, or None if the location does not answer in time."""
     selector = patterns.Selector(watcher, clock.now())
     answers = []
 

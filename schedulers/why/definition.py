@@ -16,7 +16,7 @@ MOST_EDITS = 1000
 
 
 def as_of(scheduler: Scheduler, at: datetime) -> Scheduler:
-    """With its timing as it was then, as far as the audit log knows. Plain SQL leaves no entry there."""
+    """A copy of the scheduler with the timing that it had at `at`, from the audit log. Plain SQL's edits are missed."""
     then = copy(scheduler)
     edits = AuditEntry.objects.filter(subject_type="scheduler", subject_id=str(scheduler.pk), before__isnull=False)
     later: list[Any] = list(edits.filter(at__gt=at).order_by("pk").values_list("before", flat=True)[:MOST_EDITS])
@@ -44,7 +44,7 @@ def obstacles(scheduler: Scheduler, at: datetime, *, past: bool = False) -> Iter
             "Give it a new date, or run it by hand.",
         )
     elif not scheduler.status:
-        # Before its one date, it may have been enabled although it is not now.
+        # A one-time scheduler switches itself off as it fires, so being off now does not mean it was paused then.
         if not (past and scheduler.date_time and _spent(scheduler, scheduler.date_time)):
             yield Finding("paused", f"It {be} paused{_paused_by(scheduler, at)}.", afterwards if past else "Resume it.")
     elif scheduler.paused_until and at < scheduler.paused_until:

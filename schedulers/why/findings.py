@@ -30,6 +30,6 @@ def spelled(moment: datetime, scheduler: Scheduler) -> str:
 
 
 def clause(text: str | None) -> str:
-    """Somebody else's words, fit to end a sentence."""
+    """A stored reason or error as one short line with no full stop, to end a sentence with."""
     line = " ".join((text or "no reason was recorded").split())
     return (line if len(line) <= 300 else line[:299] + "…").rstrip(".")

@@ -28,7 +28,7 @@ unfinished = SchedulerExecution.objects.filter(UNFINISHED)
 
 class Standing(NamedTuple):
     code: str
-    #: To follow "The run".
+    #: The rest of a sentence that starts with "The run".
     words: str
     remedy: str
 
@@ -95,7 +95,7 @@ def _suspended(run: SchedulerExecution) -> Standing:
 
 
 def _group(run: SchedulerExecution, scheduler: Scheduler, now: datetime) -> Standing | None:
-    """Nothing if its turn, its concurrency and its rate all have room."""
+    """What holds the run back in its group: the turn, the concurrency or the rate. None if all have room."""
     whose = "the same scheduler" if run.key_value is None else f"the key {run.key_value}"
     if run.exclusive:
         remedy = "Wait for the earlier run or cancel it, or set overlap to allow."

@@ -18,7 +18,7 @@ class Command(base.DataCommand):
         parser.add_argument("paths", nargs="+", metavar="PATH", help="A file, or a folder of them.")
         parser.add_argument("--dry-run", action="store_true", help="Print the difference, and change nothing.")
         parser.add_argument("--prune", action="store_true", help="Delete what these paths no longer define.")
-        parser.add_argument("--source", metavar="NAME", help="Know the files by this name, and not by their paths.")
+        parser.add_argument("--source", metavar="NAME", help="Identify the files by this name, not by their paths.")
 
     def handle(self, *args: Any, paths: list[str], dry_run: bool, **options: Any) -> None:
         outcome = applying.apply(

@@ -47,7 +47,7 @@ class Command(base.DataCommand):
         else:
             count = runs.dismiss_many(chosen, by=base.ACTOR)
         if count < total:
-            self.note(f"{total - count:,} were left: their schedulers are gone, or somebody else was quicker.")
+            self.note(f"{total - count:,} were left: their schedulers are gone, or somebody else dealt with them.")
         done = "Retrying" if action == "retry" else "Dismissed"
         self.show({"count": count}, f"{done} {wording.counted(count, 'dead letter')}.")
 

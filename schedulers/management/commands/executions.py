@@ -18,7 +18,7 @@ class Command(base.DataCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("scheduler", nargs="?", default=SUPPRESS, help="Only this scheduler's, by id or name.")
         parser.add_argument("--scheduler", help="The same.")
-        parser.add_argument("--state", help=f"One or more of {', '.join(selection.STATES)}, parted by commas.")
+        parser.add_argument("--state", help=f"One or more of {', '.join(selection.STATES)}, comma-separated.")
         parser.add_argument("--error", metavar="TEXT", help="Text in the reason.")
         parser.add_argument(
             "--param", action="append", default=[], metavar="NAME=VALUE", help="A param's value. May be repeated."

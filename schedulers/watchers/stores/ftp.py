@@ -61,7 +61,7 @@ class Ftp(Store):
         except (ftplib.error_perm, ftplib.error_temp) as error:
             if not EMPTY.match(reply := str(error)):
                 raise
-        # vsftpd says this with the code for success.
+        # vsftpd reports this failure with a success code.
         if "failed to open directory" in reply:
             raise PermissionError(reply)
         return answer.decode(self.encoding, "surrogateescape")
