@@ -19,7 +19,7 @@ class WorkersConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        # Too soon for a system check: beat's own module cannot be imported without it.
+        # A system check would come too late: without this app, beat's own module cannot be imported.
         if not apps.is_installed("django_celery_beat"):
             raise ImproperlyConfigured(
                 'onbeat builds on django-celery-beat: add "django_celery_beat" to INSTALLED_APPS.'

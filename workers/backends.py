@@ -35,7 +35,7 @@ class TaskBackend(BaseTaskBackend):
 
     @cached_property
     def defaults(self) -> dict[str, object]:
-        """The options of its tasks' workers. Django promises no retries, so a task need not be safe to repeat."""
+        """The options of its tasks' workers. No retries by default, since a Django task may be unsafe to repeat."""
         where = f"TASKS[{self.alias!r}]['OPTIONS']"
         if unknown := [name for name in self.options if name not in OPTIONS]:
             raise ImproperlyConfigured(f"{where} has no option {unknown[0]}. There are {', '.join(OPTIONS)}.")

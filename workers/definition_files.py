@@ -73,7 +73,7 @@ class AlertRules(Section[AlertRule]):
         return values
 
     def match(self, entries: Sequence[Entry], context: Context) -> dict[Key, AlertRule]:
-        """A rule has no name. It is the one that says the same, or else this source's for that event and scheduler."""
+        """Rules have no names. Match an equal rule, or else one from these files with the same event and scheduler."""
         stored = AlertRule.objects.in_bulk() if entries else {}
         free: dict[Any, list[AlertRule]] = defaultdict(list)
         for _, rule in sorted(stored.items()):
@@ -121,7 +121,7 @@ def _named(delivery: dict[str, Any], names: Names) -> dict[str, Any]:
     def people(given: dict[str, Any]) -> dict[str, Any]:
         found = dict(given)
         for key, (column, section) in PEOPLE.items():
-            # Whoever has been deleted is left out, or somebody else could come to have that id.
+            # Leave out deleted users and groups, since their ids could later mean somebody else.
             if ids := _listed(found.get(column)):
                 del found[column]
                 found[key] = [name for pk in ids if (name := names.name_of(section, pk))]

@@ -25,7 +25,7 @@ Event = AlertRule.Event
 class Notice(NamedTuple):
     incident: Incident
     event: str
-    #: Which of the event's rules it satisfies.
+    #: Picks, among the rules for the event, those that apply.
     fits: Callable[[AlertRule], bool] = lambda rule: True
 
 

@@ -14,7 +14,7 @@ LASTING_EVERY = timedelta(seconds=10)
 
 
 class Detector(Loop):
-    # Shorter than the quiet that ends a digest, so that one storm is not taken for two.
+    # Shorter than `sending.QUIET`, so that one burst of failures makes one digest, not two.
     interval = 4.0
     _looked: datetime | None = None
 

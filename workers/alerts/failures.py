@@ -91,7 +91,7 @@ def last_successes(scheduler_ids: Collection[int]) -> dict[int, Success]:
 
 
 def _successes(since: dict[int, datetime], until: datetime) -> dict[int, list[Success]]:
-    """Those that may lie between the failures, latest first."""
+    """By scheduler: the successes that may lie between its failures, latest first."""
     successes: dict[int, list[Success]] = defaultdict(list)
     if mixed := {pk: since[pk] for pk, last in last_successes(since).items() if last.at > since[pk]}:
         found = SchedulerExecution.objects.filter(

@@ -1,4 +1,4 @@
-"""Opening and closing incidents. One process at a time does so, which is what makes each alert the only one."""
+"""Opening and closing incidents. Only one process does so at a time, so no alert is raised twice."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

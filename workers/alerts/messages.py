@@ -36,7 +36,7 @@ def message(alerts: QuerySet[Alert], oldest: Alert) -> Message:
 def _content(alerts: QuerySet[Alert]) -> Message:
     """One alert in full, or a digest whose length does not grow with their number."""
     counts = dict(alerts.order_by().values_list("event").annotate(count=Count("pk")))
-    # An incident is listed once, even if both `failed` and `failures_in_a_row` wait for it.
+    # An incident is listed once, even if it has both a `failed` and a `failures_in_a_row` alert.
     listed = {
         (alert.incident_id, alert.event == Event.RECOVERED): alert
         for event in sorted(counts, key=lambda event: (event == Event.RECOVERED, counts[event]))

@@ -1,4 +1,4 @@
-"""What makes an alert rule valid, and the rules that hold without being written."""
+"""What makes an alert rule valid, and the default rules."""
 
 import re
 from collections.abc import Iterable

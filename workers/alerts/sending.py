@@ -14,7 +14,7 @@ from workers.delivery.message import Refused
 from workers.delivery.sending import Sender
 from workers.models import Alert, AlertRule
 
-#: A message waits until this long has passed with nothing new for its recipient, so that a storm makes one digest.
+#: A message waits until this long has passed with nothing new for its recipient, so that a burst makes one digest.
 QUIET = Setting("ONBEAT_ALERT_QUIET", 6.0)
 LONGEST_GATHERING = timedelta(minutes=2)
 # A recipient gets at most this many messages in this time. Later alerts wait for the next message.

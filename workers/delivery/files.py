@@ -76,7 +76,7 @@ def read(file: ReportFile) -> bytes:
 
 
 def remove(file: ReportFile) -> None:
-    """Its content. The row is the caller's to delete."""
+    """Delete the file's content. The caller deletes the row."""
     if not file.storage:
         for pk in file.chunks.values_list("pk", flat=True):
             FileChunk.objects.filter(pk=pk).delete()

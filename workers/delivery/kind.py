@@ -32,7 +32,7 @@ class Delivered:
 
 
 def runs_by_itself(scheduler: Scheduler) -> bool:
-    """Otherwise somebody starts each run, and may give it params."""
+    """Whether it has a time or triggers. If not, somebody starts each run, and may give it params."""
     return bool(scheduler.schedule or scheduler.date_time or scheduler.triggers)
 
 
@@ -54,7 +54,7 @@ def _stored_audience(scheduler: Scheduler) -> Audience | None:
 
 @contextmanager
 def failing_for_good() -> Iterator[None]:
-    """For checks made when a job runs, since plain SQL may have stored anything."""
+    """Turn a ValidationError into a permanent failure. Jobs validate again, since plain SQL may store anything."""
     try:
         yield
     except ValidationError as error:

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from workers.delivery.message import Refused, Throttled, TooLarge, Unavailable
 
-# Services agree on their words more than on their codes.
+# Mail services' wording is more alike than their codes, so these patterns match the wording too.
 TOO_LARGE = re.compile(r"\b5\.(3\.4|2\.3|2\.270)\b|message (\w+ ){0,2}too (large|big|long)|size (limit )?exceed", re.I)
 TOO_FAST = re.compile(r"throttl|\brate\b|ratelimit|too (many|much|fast)|slow down|per (connection|session)", re.I)
 DAILY_QUOTA = re.compile(r"\bdaily\b.*\b(quota|limit)", re.I)

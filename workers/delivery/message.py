@@ -21,7 +21,7 @@ class Excerpt(TypedDict):
     title: str
     #: The header comes first. Each cell is its text and its alignment.
     rows: list[list[tuple[str, str]]]
-    #: A line on the rows that are left out.
+    #: A sentence that says how many of the rows are shown.
     more: str
 
 

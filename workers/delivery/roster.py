@@ -26,7 +26,7 @@ class Roster:
         entries.
         """
         if all(row.state == State.SKIPPED and not row.attempts for row in self._by_key.values()):
-            # Nothing has been sent, so nothing is fixed yet.
+            # Nothing has been sent, so the recipients may still change.
             self._stored.delete()
             self._by_key = {}
         mentions = list(audience.mentions())

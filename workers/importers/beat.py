@@ -28,7 +28,7 @@ from workers.importers.results import Importer, ImportResult
 from workers.jobs import calls, celery_retries, celery_tasks, celery_time_limits
 
 CARRIED_OVER = {"queue", "priority", "countdown", "expires", "time_limit", "soft_time_limit"}
-# These only concern the message, and a run has none.
+# These options concern only Celery's message, and a run has no message.
 WITHOUT_EFFECT = {"serializer", "compression", "retry", "retry_policy", "ignore_result", "delivery_mode"}
 # Without these, a run would do less than the task does now.
 INDISPENSABLE = {"link", "link_error", "chain", "chord", "eta"}

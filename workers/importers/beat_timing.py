@@ -26,7 +26,7 @@ def convert(entry: Entry, now: datetime) -> tuple[dict[str, object], list[dateti
     row, schedule = entry.model, entry.schedule
     if isinstance(schedule, schedules.solar):
         raise ValidationError("A solar schedule has no equivalent.")
-    # A schedule from a row has django-celery-beat's clock, which tells the usual time.
+    # Only an entry of `beat_schedule` can have a schedule class or a clock of its own.
     if isinstance(entry, periodic_entries.SettingsEntry) and not periodic_entries.is_standard(schedule):
         raise ValidationError("Its schedule is relative, or has a class or a clock of its own, and has no equivalent.")
     expires = row.expires or entry.options.get("expires")
@@ -82,7 +82,7 @@ def _sending_times(entry: Entry, start: datetime, last_run: datetime) -> list[da
         try:
             due, seconds = schedule.is_due(last_run.astimezone(entry.schedule.tz))
         except RuntimeError as error:
-            # Celery 5.6 only now finds that a date such as 30 February never comes.
+            # Celery 5.6 accepts a date such as 30 February, and raises only when asked whether it is due.
             raise ValidationError(f"Celery cannot use its schedule: {error}.") from None
         if due:
             found.append(last_run := at)

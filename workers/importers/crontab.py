@@ -59,7 +59,7 @@ class CrontabImporter(Importer):
         return result
 
     def _changed_variables(self, line: Line, key: str) -> list[str]:
-        """Those that the worker of an earlier import lacks, or has another value for. A secret's value is not known."""
+        """The line's variables that differ from its imported worker's. Secrets are not stored, so not compared."""
         if key not in self.earlier or not (worker := self.earlier[key].worker):
             return []
         env = worker.env or {}

@@ -91,7 +91,7 @@ def run_jobs(
 
 
 def main(parent: str, options: str, *modules: str) -> None:
-    # Its jobs end with a Celery worker that is killed, as the pool's tasks do.
+    # If the `celery worker` is killed, the companion and its jobs die too, as the pool's tasks do.
     processes.signal_on_parent_death(signal.SIGKILL)
     if os.getppid() == int(parent):
         django.setup()

@@ -105,7 +105,7 @@ class Retries:
                 return celerys(task, *args, **options)
             given = inspect.signature(celerys).bind(task, *args, **options)
             if self.job.id != NO_EXECUTION:
-                # The Celery worker reads it, since the task may be retrying because its own connection is broken.
+                # The Celery worker makes the query, since the task may be retrying for a broken connection.
                 self._stored = cast(Host, self.job.output).call(read_stored)
             if (most := self._stored.options.get("max_retries")) is not None:
                 given.arguments["max_retries"] = most
@@ -130,7 +130,7 @@ class Retries:
             vars(self.task).pop("override_max_retries", None)
 
     def failure(self, asked: Retry) -> JobFailed:
-        """What ends the attempt, and has the run retried as the task asked."""
+        """The error that ends the attempt, and has the run retried as the task asked."""
         error = asked.exc if isinstance(asked.exc, BaseException) else None
         try:
             if self._unusable:

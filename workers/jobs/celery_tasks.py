@@ -112,7 +112,7 @@ def run(worker: Worker, name: str, job: Job[Any]) -> object:
         raise JobFailed(f"The task expired at {date.isoformat()}.", permanent=True)
     call, request = _call(worker, task, kombu_json.loads(job.claim.params)), _request(task, job)
     retries = celery_retries.Retries(task, job, call, is_step=bool(worker.steps))
-    # Looked up on its module, where Sentry and other tools put their own.
+    # Call `build_tracer` through its module, where Sentry and other tools patch it.
     tracer = trace.build_tracer(name, task, hostname=request["hostname"], app=task.app)
     # A scheduler's own timeout replaces both of the task's limits. A step and an always-on service have neither.
     limited = not (job.claim.timeout or worker.steps or job.id == NO_EXECUTION)

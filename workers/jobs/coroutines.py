@@ -1,4 +1,4 @@
-"""Between async jobs and the thread that owns the job's database connection."""
+"""Running async jobs so that their queries are made on the thread that owns the job's database connection."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

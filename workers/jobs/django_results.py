@@ -78,7 +78,7 @@ class TaskName(NamedTuple):
 
 def enqueue(task: Task[P, R], alias: str, args: Iterable[object], kwargs: JsonObject) -> TaskResult[P, R]:
     name = TaskName(task.module_path, alias)
-    name.find()  # Raises if no worker could.
+    name.find()  # Raises if a Celery worker could not import the task.
     at = task.run_after
     request = {
         "params": normalize_json(calls.as_params(list(args), kwargs)),

@@ -22,7 +22,7 @@ class Output(Protocol):
     """The attempt's log and progress. It is all that a job with no execution uses."""
 
     def write(self, data: bytes) -> None:
-        """It belongs to the `current_step`."""
+        """Add to the log, under the `current_step`."""
 
     def begin_step(self, name: str) -> None:
         """Output whose writer is unknown, such as a subprocess's, belongs to this step, or to none if that is empty."""
@@ -31,7 +31,7 @@ class Output(Protocol):
 
 
 class Host(Output, Protocol):
-    """The way to a run's records. The Celery worker makes the queries, so a job needs no connection for them."""
+    """How a job reaches its run's records. The Celery worker makes the queries, so the job needs no connection."""
 
     def note_trace(self, trace: "Carrier") -> None: ...
 

@@ -123,7 +123,7 @@ class Job(Generic[P]):
         """
         from workers.jobs import parallel
 
-        # Made here, or two threads could each make their own.
+        # Make the cached `_steps` now, or two threads could each make their own.
         _ = self._steps
         return parallel.run(calls, concurrency, self.cancelled)
 

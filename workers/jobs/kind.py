@@ -136,7 +136,7 @@ def _type_of(action: Action) -> ActionType:
 def _type_of_task(name: str) -> TaskType:
     if not name.startswith(definition.DJANGO_TASK):
         return celery_tasks
-    # It cannot be imported before Django 6.
+    # Imported here, because the module needs Django 6.
     from workers.jobs import django_tasks
 
     return django_tasks

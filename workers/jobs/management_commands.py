@@ -23,7 +23,7 @@ def check_params(worker: Worker, command: list[str], params: str, *, complete: b
 
 
 def options(worker: Worker, name: str, params: JsonObject) -> list[str]:
-    """As they would be typed, so that the command's own parser converts and checks each value."""
+    """The params as command-line options, so that the command's own parser converts and checks each value."""
     if not params or not worker.pass_params:
         return []
     known: dict[str, tuple[str, Action]] = {}

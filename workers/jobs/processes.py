@@ -92,7 +92,7 @@ def interrupt(process: psutil.Process, *numbers: int) -> None:
 def kill_tree(leader: psutil.Process) -> None:
     """Kill a session's leader, its descendants, and whatever is left in its process group."""
     if leader.pid != os.getpid():
-        # Stopped, it can start nothing new while its descendants are listed.
+        # Stop it first, so that it starts nothing new while its descendants are listed.
         send([leader], signal.SIGSTOP)
     send(descendants(leader), signal.SIGKILL)
     kill_group(leader.pid)

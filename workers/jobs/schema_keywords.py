@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from schedulers.text.json_types import JsonObject
 
-#: For all the patterns of one check.
+#: The time limit for matching all the patterns of one check.
 MATCHING_SECONDS = 1.0
 #: `regex` compiles `a{3}` to `aaa`, so a short pattern could take gigabytes.
 MOST_UNROLLED = 100_000

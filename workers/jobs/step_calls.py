@@ -1,4 +1,4 @@
-"""What a step gives in async code. A step that is never awaited would not run, and its run would be green."""
+"""What a step gives in async code. It detects a step that is never awaited, which would pass unnoticed."""
 
 from collections.abc import Coroutine, Generator
 from typing import Any

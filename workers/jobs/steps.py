@@ -54,7 +54,7 @@ class Steps:
         self.given_up: list[int] = []
         self.calls = StepCalls()
         self.suspending = False
-        #: The handler's own, as opposed to those of `job.parallel`.
+        #: The handler's own thread, as opposed to those of `job.parallel`.
         self.thread = threading.current_thread()
         self.has_waiting_steps = any(step.state == "waiting" for step in history)
         self._raised: list[tuple[BaseException, str]] = []
@@ -233,5 +233,5 @@ def check_name(name: object) -> None:
 
 
 def in_transaction() -> bool:
-    """On any of this thread's connections."""
+    """Whether any of this thread's connections has a transaction open."""
     return any(map(db.in_transaction, connections.all(initialized_only=True)))

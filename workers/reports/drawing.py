@@ -140,7 +140,7 @@ def _pie(chart: Chart, width: float) -> Iterator[str]:
     around = 2 * math.pi * radius
     for number, (label, value) in enumerate(slices):
         share = float(value / whole)
-        # A dash of a thick circle, which unlike an arc can also be the whole of it.
+        # Each slice is one dash of a circle's thick outline. An SVG arc could not draw a slice of 100%.
         yield (
             f'<circle cx="{centre}" cy="{centre}" r="{radius}" fill="none" stroke="{_colour(number)}" stroke-width="34"'
             f' stroke-dasharray="{share * around:.2f} {around:.2f}"'

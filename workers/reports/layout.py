@@ -22,7 +22,7 @@ WIDEST = 80
 LONGEST_WORD = 24
 BOLD = 1.08
 BREAK_HERE = "\u200b"
-# A longer text goes on in another row or paragraph, since a PDF's segments part only between those.
+# A longer text goes on in another row or paragraph, since a PDF is cut into segments only between those.
 LONGEST = 5000
 PIECE = re.compile(rf"(?s).{{1,{LONGEST}}}(?:\Z|\n)|.{{1,{LONGEST}}} |.{{1,{LONGEST}}}")
 

@@ -173,7 +173,7 @@ def _value(value: object, quote: Quote, as_array: bool, opener: str, following: 
         # As in `:regions IS NULL OR region IN (:regions)`. A list is not null.
         return " 1 "
     if as_array:
-        # Of no type, so that it takes that of what it is compared with.
+        # An untyped array literal, so that PostgreSQL infers its type from what it is compared with.
         items = ("NULL" if item is None else '"' + re.sub(r'["\\]', r"\\\g<0>", _text(item)) + '"' for item in value)
         return _literal("{" + ",".join(items) + "}", quote)
     if not value and opener != "coalesce":

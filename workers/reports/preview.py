@@ -42,7 +42,7 @@ class PreviewFields(parsing.Fields):
 
 
 class Unheard:
-    """A preview has no log."""
+    """A job's output that is discarded, since a preview has no log."""
 
     def write(self, data: bytes) -> None: ...
 

@@ -111,7 +111,7 @@ def _is_permanent(error: BaseException) -> bool:
 
 
 def _trace(error: BaseException) -> str:
-    """From the job's own code on. An error that never left onbeat's keeps every frame."""
+    """The traceback without onbeat's leading frames. If it has only onbeat's frames, all are kept."""
     frame = error.__traceback__
     while frame and frame.tb_frame.f_globals.get("__name__", "").startswith(("workers.runtime.", "workers.jobs.")):
         frame = frame.tb_next

@@ -81,7 +81,7 @@ class Channel:
 
 
 class RunHost:
-    """The `Host` of one run of a shared runner or, with no id, of whichever job a runner is at."""
+    """The `Host` of one run of a shared runner or, with no id, of an unshared runner's current job."""
 
     def __init__(self, channel: Channel, run_id: int | None = None) -> None:
         self.channel = channel

@@ -32,14 +32,14 @@ from workers.runtime.watch import NEVER, News, Run
 DRAIN = Setting("ONBEAT_DRAIN", 0.0)
 # How long after telling its jobs to stop it still tries to record them, if the database or a row is out of reach.
 LAST_WRITES_SECONDS = 15.0
-# How often the jobs that last have their logs stored and are checked for cancellation.
+# How often running jobs have their logs stored and are checked for cancellation.
 CHECK_SECONDS = 0.5
-# A worker whose slots are full rings for other workers. While they stay full, the pause between rings doubles.
+# A Celery worker whose slots are full rings for the others. While it stays full, the pause between rings doubles.
 RING_SECONDS, LONGEST_RING_SECONDS = 0.05, 0.8
 # How long failures gather between two batches, while they keep coming. A batch takes a dozen statements.
 GATHER_FAILURES_SECONDS = 0.1
 MOST_AT_ONCE = 1000
-# For each slot: how many jobs may be waiting for other runs. Past that, only such runs are claimed.
+# For each slot: how many jobs may be waiting for other runs. Past that, only the awaited runs are claimed.
 WAITING_PER_SLOT = 8
 FORK_SERVER = "The fork server"
 
@@ -118,7 +118,7 @@ class QueueConsumer:
 
     @property
     def aborted(self) -> str | None:
-        """Why running jobs are to be stopped, once they are."""
+        """The reason to stop the running jobs, or None until it is time to."""
         at, reason = self._abort
         return reason if time.monotonic() >= at else None
 

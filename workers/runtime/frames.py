@@ -1,6 +1,6 @@
 """What a runner writes among its jobs' output. `pipe` carries them, with `marshal`, so they hold only plain values.
 
-A frame with no `run_id` is about whichever job a runner of one job is at.
+A frame with no `run_id` is about an unshared runner's current job.
 """
 
 from typing import NamedTuple, get_args
@@ -81,7 +81,7 @@ class Waking(NamedTuple):
 
 
 class Responsive(NamedTuple):
-    """A shared runner has passed a stop on."""
+    """A shared runner acknowledges a `Stop`, which shows that it is not stuck."""
 
 
 #: An `Outcome`'s fields but for the claim, which the Celery worker has already.

@@ -134,7 +134,7 @@ class Hygiene:
     def _reseed(self) -> None:
         """Seeding is too slow to do after every job, so it is done only after one that may have set the seed.
 
-        `gauss` makes two numbers and keeps one for its next call. Setting the seed drops that spare, which shows it.
+        `gauss` makes two numbers and keeps one for its next call. Seeding drops that spare, and so can be detected.
         """
         random.seed()
         random.gauss()

@@ -22,7 +22,7 @@ class DoorbellListener(Loop):
         self._subscribed: set[str] = set()
 
     def tick(self, now: datetime) -> float:
-        # While this worker is full it takes no ring, so that one that has room does.
+        # A full Celery worker takes no ring, which leaves the ring to one that has room.
         if self.consumer.has_room.wait(self.interval):
             self._subscribed = self._subscribed if self._link.open else set()
             with self._link.use() as connection:

@@ -33,7 +33,7 @@ def _assignment(fields: dict[str, Any]) -> Assignment:
 
 
 class Stop(NamedTuple):
-    """For one run of a shared runner."""
+    """Tells a shared runner to stop one of its runs."""
 
     run_id: int
 

@@ -40,7 +40,7 @@ class Observed:
     def end(self, outcome: Outcome, error: BaseException | None = None) -> Outcome:
         self.outcome, self.error = outcome, error
         self._entered.close()
-        # Its traceback holds the job's frames, and those hold this.
+        # Break a reference cycle: the error's traceback holds the job's frames, and those hold this object.
         self.error = None
         return self.outcome
 

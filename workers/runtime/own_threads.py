@@ -40,7 +40,7 @@ class OwnThreads:
     """Which run each thread works for, and what it has done with its database connections."""
 
     def __init__(self) -> None:
-        #: In a runner of one job: the run that it is at.
+        #: In an unshared runner: its current run.
         self.claim: Claim | None = None
         #: In a shared runner: the ids of its runs.
         self.shared: Container[int] | None = None
@@ -91,7 +91,7 @@ class OwnThreads:
         if not self._owners:
             return False
         own, until = self.connections_of(claim), time.monotonic() + COMMIT_SECONDS
-        # A connection is looked at no more once it is out of a transaction, since its thread may begin another.
+        # Stop checking a connection once its transaction has ended, since its thread may begin another.
         still_open = list(filter(_in_transaction, own))
         while any(own[one].is_alive() for one in still_open) and time.monotonic() < until:
             time.sleep(0.01)
@@ -104,7 +104,7 @@ class OwnThreads:
         """A connection outlives its thread, and so would its transaction and its locks."""
         for connection, thread in list(self._owners.items()):
             run_id = origin.claim.id if (origin := self._origins.get(thread)) else None
-            # Another run that is still going looks at its own when it ends.
+            # Leave the connections of another unfinished run, which checks them when it ends.
             is_anothers = run_id != ending.id and run_id in (self.shared or ())
             if not (thread.is_alive() or is_anothers) and self._owners.pop(connection, None) is not None:
                 connection.inc_thread_sharing()
@@ -120,14 +120,14 @@ class OwnThreads:
 
 
 def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
-    """Its own thread may be closing it."""
+    """False on an error, since the connection's own thread may be closing it."""
     with suppress(connection.Database.Error):  # type: ignore[attr-defined]
         return db.in_transaction(connection)
     return False
 
 
 class ThreadWaiter(waiting.Waiter):
-    """`client.wait` in such a thread gives back the slot of the job that the runner is at."""
+    """`client.wait` in a thread that a job has started gives back the slot of the runner's current job."""
 
     def __init__(self) -> None:
         self.job: Job[Any] | None = None

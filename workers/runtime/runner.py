@@ -25,8 +25,8 @@ from workers.runtime.messages import Assignment, TargetKey
 from workers.runtime.own_threads import OwnThreads, ThreadWaiter
 from workers.runtime.shared_runner import SharedRunner
 
-# SIGTERM alone cannot mean this: a service manager, or a script's `kill 0`, sends that to every process. A job that
-# returned early for it would be recorded as a success, and every later job of the runner would start cancelled.
+# Tells a job to stop. SIGTERM will not do: a service manager, or a script's `kill 0`, sends that to every process. A
+# job that returned early for it would be recorded as a success, and the runner's later jobs would start cancelled.
 CANCEL = signal.SIGUSR2
 
 

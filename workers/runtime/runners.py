@@ -43,7 +43,7 @@ class Runner:
         control.setblocking(False)
         os.set_blocking(pipe, False)
         self.process: psutil.Process | None = None
-        #: When it said hello. Until then no job can have started in it.
+        #: When it reported ready, with `HELLO`. Until then no job can have started in it.
         self.greeted_at: float | None = None
         self.targets: dict[TargetKey, Target] = {}
         self.busy = False
@@ -119,7 +119,7 @@ class Runner:
 
     @property
     def why_not_ready(self) -> str:
-        """For one that has ended without saying hello. It goes on from "It" or "Its process"."""
+        """Why the runner ended before it was ready, as the rest of a sentence that starts "It" or "Its process"."""
         if self.hung:
             return f"was not ready after {start_seconds():g} s. A receiver of worker_process_init may be stuck."
         return f"{self.exit} before it was ready."
@@ -219,7 +219,7 @@ class ForkServer:
             self._orders.sendmsg([order], rights, socket.MSG_DONTWAIT)
 
     def close(self) -> None:
-        """It kills whatever still runs."""
+        """End the fork server, which kills any runners that are left."""
         with self._lock:
             self._orders.close()
             if not self._ready:

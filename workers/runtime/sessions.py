@@ -22,7 +22,7 @@ CHANGES_SESSION = re.compile(
     r"|CREATE\s+(LOCAL\s+|GLOBAL\s+|OR\s+REPLACE\s+)?TEMP|BEGIN(?! IMMEDIATE)|START\s)",
     re.IGNORECASE,
 )
-# These do so anywhere in a statement.
+# These words may change the session wherever they are in a statement.
 SESSION_WORDS = ("advisory_lock", "get_lock", "set_config", "into temp ", "into temporary ", "into @", ":=")
 
 
@@ -63,7 +63,7 @@ def end(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = Fa
 
 
 def changes_session(sql: object) -> bool:
-    """If in doubt it does, which only costs the next job a new connection."""
+    """True when in doubt, which only costs the next job a new connection."""
     if not isinstance(sql, str):
         return True
     if any(map(sql.lower().__contains__, SESSION_WORDS)):

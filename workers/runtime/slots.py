@@ -88,7 +88,7 @@ class Slots:
     def start(
         self, queue: str, claims: Sequence[Claim], targets: Mapping[TargetKey, Loaded], claimed_at: float
     ) -> None:
-        """Those that do not fit after all, as after an edit of their target, are reported as unstarted."""
+        """Give claims to runners. Any that find no room, as after an edit of their target, are reported unstarted."""
         now, batch, shared = time.monotonic(), [], defaultdict(list)
         for claim in claims:
             key = claim.kind, claim.target_id
@@ -135,7 +135,7 @@ class Slots:
         self._mind_unsent(slot.watch.runner)
 
     def _borrow(self, *, pristine: bool) -> Runner | None:
-        """The most recently used comes first, so that spare ones grow idle and end."""
+        """An idle runner, or else a new one. The most recently used comes first, so that spare ones time out."""
         for runner in reversed(self._idle):
             if runner.pristine or not pristine:
                 self._idle.remove(runner)

@@ -11,7 +11,7 @@ from workers.runtime.runners import Runner
 CHORE = "Starting a process for jobs"
 # How long nothing is claimed after a failure. Otherwise one run would be claimed and handed back without rest.
 PAUSE_SECONDS = 1.0
-# If no runner is needed for this long after a failure, the Celery worker has managed, and the next is a new trouble.
+# A failure is forgotten if no new runner is needed for this long, so that a later one counts as new trouble.
 FORGOTTEN_SECONDS = 60.0
 
 

@@ -40,7 +40,7 @@ class Run:
     #: In seconds since 1970, as the claim recorded it or a moment before.
     claimed_at: float = 0.0
     log: LogBuffer | None = None
-    #: These are still to be stored.
+    #: The next three are still to be stored.
     progress: Progress | None = None
     trace: Carrier | None = None
     begun: dict[int, Try] | None = None
@@ -128,7 +128,7 @@ class Watch:
         self.runner = runner
         self.sharing = sharing
         self.isolated, self.only_programs = isolated, only_programs
-        #: Those without an outcome, oldest first. Unless it is shared, the runner is at the first.
+        #: The runs without an outcome, oldest first. An unshared runner is running the first.
         self.runs: dict[int, Run] = {}
         #: After this, it is known which job of a batch is the last to start.
         self.cutoff = NEVER
@@ -217,7 +217,7 @@ class Watch:
             self._ending.append(run)
 
     def _conclude(self, news: News) -> None:
-        """The runner has done all that it will."""
+        """Settle the remaining runs, once the runner has finished its work or died."""
         runner = self.runner
         if self._ending and runner.exit is None and (self.retiring or self.isolated or runner.has_children):
             # A job counts as running until all that it started is gone too.
@@ -282,7 +282,7 @@ class Watch:
                 self.stop(run, Attempt.Ending.TIMED_OUT, f"Timed out after {run.timeout:g} s.")
         overdue = sum(now >= run.kill_at for run in self.runs.values())
         self.retiring |= bool(overdue)
-        # A shared runner's other runs may finish first, unless it is so stuck that it has not even passed the stop on.
+        # A shared runner's other runs may finish first, unless it is too stuck to acknowledge the stop.
         if overdue and (overdue == len(self.runs) or self._unanswered_stops):
             self.runner.kill()
         deadlines = (run.kill_at if run.stopped else run.deadline for run in self.runs.values())

@@ -47,7 +47,7 @@ def serve(queues: Sequence[str], concurrency: int, on_stop: Callable[[], object]
     listener = DoorbellListener(consumer)
     renewing, *listening = (LoopThread(loop) for loop in (consumer.lease, listener, FallbackPoller(listener)))
     try:
-        # A worker counts as alive from its first renewal, so that waits until the jobs' code has loaded.
+        # Load the jobs' code before the first renewal, from which the Celery worker counts as alive.
         _load_code(consumer)
         renewing.start()
         _start_a_runner(consumer)

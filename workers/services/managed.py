@@ -22,7 +22,7 @@ from workers.runtime.targets import KINDS
 from workers.services.log import ServiceLog
 from workers.services.process import ServiceProcess
 
-# A copy that has run this long ends a run of crashes.
+# Once a service's process has run this long, its count of crashes is reset.
 STEADY = Setting("ONBEAT_SERVICE_STEADY", 30.0)
 
 CRASH_LOOP = 5

@@ -1,4 +1,4 @@
-"""One run of a service. Its thread makes no query, so a slow database never blocks the service's output or its stop."""
+"""One process of a service. Its thread makes no query, so a slow database never blocks its output or its stop."""
 
 import threading
 import time

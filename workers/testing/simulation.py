@@ -186,7 +186,7 @@ class Simulation:
 
 
 class _Skipper(waiting.Waiter):
-    """Here, to wait is to run jobs and move the clock."""
+    """Test mode's `client.wait`, which runs jobs and moves the clock instead of sleeping."""
 
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation

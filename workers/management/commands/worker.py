@@ -21,7 +21,7 @@ class Command(base.Command):
     def handle(self, *args: Any, concurrency: int, queues: str, **options: Any) -> None:
         served = [name.strip() for name in queues.split(",") if name.strip()]
         if concurrency < 1 or not served:
-            raise CommandError("A worker needs a concurrency of at least 1, and at least one queue.")
+            raise CommandError("A Celery worker needs a concurrency of at least 1, and at least one queue.")
         if os.geteuid() == 0:
             log.warning("Jobs will run as root; start onbeat as a user of its own")
         celery_worker.run_jobs(served, concurrency)

@@ -8,7 +8,7 @@ from workers.reports.content import Content, Headline
 from workers.reports.document import Text
 from workers.reports.sheets import Batch, Sheet
 
-# It looks through many texts at once, each with a NUL in front.
+# Finds text that a spreadsheet would read as a formula. It searches many texts at once, each with a NUL in front.
 FORMULA = re.compile(r"\0(?:[\t\r]|\s*[=+@-])")
 
 

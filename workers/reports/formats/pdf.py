@@ -25,7 +25,7 @@ MOST_CELLS = 150_000
 MOST_TEXT_BYTES = 10_000_000
 PAPERS = {"a4": (595.0, 842.0), "letter": (612.0, 792.0)}
 MARGIN = 40
-# Any other font that the machine has is used for what these lack. Typst brings the last with it.
+# Any other font that the machine has is used for what these lack. The last one is bundled with Typst.
 FONTS = ["Noto Sans", "Liberation Sans", "Helvetica Neue", "Arial", "Noto Sans Arabic", "Libertinus Serif"]
 TEMPLATE = Path(__file__).with_name("report.typ")
 

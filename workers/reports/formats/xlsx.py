@@ -73,7 +73,7 @@ class Book:
         codes |= dict.fromkeys([Kind.DATETIME, Kind.MOMENT], f"yyyy-mm-dd {clock}")
         own: dict[str, dict[str, Any]] = {kind: {"align": "left", "num_format": code} for kind, code in codes.items()}
         own |= {Kind.EMPTY: {}, Kind.TEXT: {}, xlsx_page.RIGHT_TO_LEFT: {"reading_order": 2}}
-        # With a format that names no words for them, LibreOffice shows 1 and 0.
+        # Unless the format spells out TRUE and FALSE, LibreOffice shows 1 and 0.
         own[Kind.BOOLEAN] = {"align": "left", "num_format": '"TRUE";"TRUE";"FALSE"'}
         formats = {}
         for kind, properties in own.items():

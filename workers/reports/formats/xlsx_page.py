@@ -66,7 +66,7 @@ class Page(Worksheet):
         self.width = max(self.width, len(columns))
 
     def xml(self, index: int, column: Cells, look: Look) -> Sequence[str]:
-        """For each cell, its tag from after the reference."""
+        """For each cell, the XML that follows its reference, such as A1."""
         if max(map(len, column.texts)) > PIECE:
             texts = [self._fitted(text, index, row) for row, text in enumerate(column.texts, self.next_row + 1)]
             kinds = (
@@ -97,7 +97,7 @@ class Page(Worksheet):
 
 
 def fits_a_number(text: str, amounts: bool) -> bool:
-    """Otherwise it is written as text, since Excel would change its last digits."""
+    """Whether to write it as a number. One whose last digits Excel would change is written as text."""
     number = Decimal(text)
     if not number:
         return True

@@ -110,7 +110,7 @@ class Source(base.Source):
 
 
 def _days_between(moments: Sequence[datetime]) -> list[datetime]:
-    """January and December have one offset, and the summer between them another. A year of days is enough to tell."""
+    """Up to a year of days, to look for a clock change in. The ends alone, such as January and December, may agree."""
     start = min(moments)
     return [start + timedelta(days=day) for day in range(min((max(moments) - start).days, 366))]
 
