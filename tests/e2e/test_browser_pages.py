@@ -412,6 +412,9 @@ def test_what_was_typed_outlives_back_and_a_login_in_another_tab(page, make, sim
         page.go_back()
         expect(page.locator(f"[name={box}]")).to_have_value(text)
         assert typed_text() == before, url
+        # A preview that was still due would be sent with the token from before the login.
+        for preview in page.locator("[data-preview]").all():
+            expect(preview).to_contain_text(text)
         log_in_elsewhere(page)
         with page.expect_navigation():
             press(page, action)
