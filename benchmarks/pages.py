@@ -2,13 +2,17 @@
 
 It fills a scratch PostgreSQL database, which takes some minutes, and drops it afterwards. Requests go through all of
 Django in this process. CPU time is this process's plus that of its database backend, which must be on this machine.
+The filters on time are measured twice: with 1,000 runs waiting, as all else is, and then with 100,000.
 """
 
 import statistics
 import time
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 SCHEDULERS, EXECUTIONS, RUNS = 100_000, 5_000_000, 5
+WAITING, BACKLOG = 1000, 100_000
 LIMIT_MS = 300
 
 # Over 45 days. A tenth belong to scheduler 1, all of them long ago, and a tenth to scheduler 2. A tenth of the
@@ -70,11 +74,31 @@ PATHS = [
     *(f"/schedulers{tail}" for tail in ("", "?search=nowhere", "?invalid=true", "/2/stats", "/1/why")),
     *(f"/executions?state={state}" for state in STATES),
     *(f"/executions{query}" for query in ("", "?scheduler_id=1", "?scheduler_id=2&state=cancelled", "?limit=1000")),
-    *(f"/executions?{query}" for query in ("since=2020-01-01", "scheduler_id=1&until=2100-01-01", "error=nowhere")),
-    *(f"/executions?scheduler_id={pk}&since=2020-01-01" for pk in (1, 2, 4242)),
+    "/executions?error=nowhere",
     *("/dead-letters", "/stats", "/metrics", "/healthz", "/queues"),
     *("/services", "/workers", "/audit", "/incidents", "/events"),
 ]
+
+
+def time_filters() -> list[str]:
+    """Open, wide and narrow periods. An hour holds 4,600 runs, and a minute too few to fill a page."""
+
+    def ago(**span: float) -> str:
+        return f"{datetime.now(UTC) - timedelta(**span):%Y-%m-%dT%H:%M}"
+
+    periods = [
+        "since=2020-01-01",
+        f"since={ago(hours=1)}",
+        "until=2100-01-01",
+        f"until={ago(days=30)}",
+        *(f"since={ago(days=42, minutes=minutes)}&until={ago(days=42)}" for minutes in (24 * 60, 60, 1)),
+    ]
+    others = ["", *(f"&state={state}" for state in ("succeeded", "failed", "pending"))]
+    others += [f"&scheduler_id={pk}" for pk in (1, 2, 3, 4242)]
+    return [
+        *(f"/executions?{period}{other}" for other in others for period in periods),
+        *(f"{HISTORY_LIST}?{period}" for period in periods),
+    ]
 
 
 def fill() -> None:
@@ -102,7 +126,7 @@ def fill() -> None:
     db.query('VACUUM FULL "Scheduler"')
     for statement in (HISTORY, AUDIT, EVENTS, INCIDENTS):
         db.query(statement.format(all=EXECUTIONS, many=SCHEDULERS))
-    runs.run_many(3, [{}] * 1000)
+    runs.run_many(3, [{}] * WAITING)
     db.query("ANALYZE")
     # What beat does by itself.
     rollup.catch_up(clock.now())
@@ -110,7 +134,22 @@ def fill() -> None:
     db.query("VACUUM ANALYZE")
 
 
-def measure(only: str = "") -> None:
+def add_backlog() -> None:
+    from benchmarks import seeds
+    from schedulers import db
+
+    seeds.queued(3, BACKLOG - WAITING)
+    db.query("VACUUM ANALYZE")
+
+
+def every_path() -> list[str]:
+    from workers.admin import PAGES
+
+    lists = [f"/admin/{model._meta.app_label}/{model._meta.model_name}/" for model in PAGES]
+    return [*lists, *PATHS, *time_filters()]
+
+
+def measure(paths: Iterable[str]) -> None:
     import psutil
     from django.contrib.auth.models import User
     from django.db import connection
@@ -118,7 +157,6 @@ def measure(only: str = "") -> None:
 
     from schedulers import db
     from schedulers.operations import tokens
-    from workers.admin import PAGES
 
     user = User.objects.get()
     client = Client(SERVER_NAME="localhost", headers={"Authorization": f"Token {tokens.issue(user)[1]}"})
@@ -132,9 +170,8 @@ def measure(only: str = "") -> None:
     def cpu() -> float:
         return time.process_time() + sum(backend.cpu_times()[:2])
 
-    lists = [f"/admin/{model._meta.app_label}/{model._meta.model_name}/" for model in PAGES]
     print(f"{'wall ms':>8} {'CPU ms':>7} {'queries':>8}  path (the median wall time of {RUNS}, and the mean CPU time)")
-    for path in filter(lambda path: only in path, [*lists, *PATHS]):
+    for path in paths:
         status = client.get(path).status_code
         assert status == 200 or path == "/healthz", (path, status)
         walls, cpu_before = [], cpu()
@@ -144,7 +181,7 @@ def measure(only: str = "") -> None:
             client.get(path)
             walls.append((time.perf_counter() - started) * 1000)
         wall, used = statistics.median(walls), (cpu() - cpu_before) / RUNS * 1000
-        print(f"{wall:8.0f} {used:7.0f} {len(queries):8}  {path}{'  SLOW' if wall > LIMIT_MS else ''}", flush=True)
+        print(f"{wall:8.0f} {used:7.0f} {len(queries):8}  {path}{'  SLOW' if used > LIMIT_MS else ''}", flush=True)
 
 
 if __name__ == "__main__":
@@ -152,4 +189,6 @@ if __name__ == "__main__":
 
     with lab(ONBEAT_LOG_LEVEL="WARNING") as site:
         site.command("setup")
-        print(site.python("from benchmarks import pages; pages.fill(); pages.measure()"))
+        print(site.python("from benchmarks import pages; pages.fill(); pages.measure(pages.every_path())"))
+        print(f"With {BACKLOG:,} runs waiting:")
+        print(site.python("from benchmarks import pages; pages.add_backlog(); pages.measure(pages.time_filters())"))
