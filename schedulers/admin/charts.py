@@ -1,6 +1,6 @@
 """Bar charts, laid out here and drawn as SVG by parts/chart.html.
 
-Across is in percent and down is in pixels, so a chart fills any width and its text keeps its size.
+x is in percent and y in pixels, so a chart fills any width and its text keeps its size.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ TIME_UNITS = ((1, 0.001, "ms"), (120, 1, "s"), (7200, 60, "min"), (float("inf"),
 
 @dataclass(frozen=True)
 class Bar:
-    #: Shown on hover, and read out.
+    #: Shown on hover, and read by screen readers.
     title: str
     #: From the bottom up: each part's tone and size.
     parts: Sequence[tuple[str, float]]

@@ -68,7 +68,7 @@ def fingerprint(values: Mapping[str, object]) -> str:
 
 
 def check_unchanged(form: forms.BaseForm, row: Model) -> None:
-    """Refuse once if the row has changed since the form's `seen`. The form keeps what was typed, and then saves."""
+    """Refuse if the row has changed since the form was opened. What was typed is kept, and a second try saves."""
     if form.cleaned_data.get("seen", "") in ("", form.initial["seen"]):
         return
     data = QueryDict(mutable=True)

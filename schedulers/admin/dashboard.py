@@ -52,7 +52,7 @@ def show(pages: Pages, request: HttpRequest) -> HttpResponse:
 class LinkedTrouble(NamedTuple):
     entry: stats.Trouble
     url: str
-    #: Each with its own page.
+    #: Each with the URL of its page.
     items: list[tuple[stats.Item, str]]
 
 

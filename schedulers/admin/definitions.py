@@ -121,7 +121,7 @@ class DefinitionPages(SortedPages, Generic[M]):
         return {}
 
     def about(self, request: HttpRequest, row: M) -> dict[str, Any]:
-        """More for the template of a stored row."""
+        """Extra template context for a stored row's page."""
         return {}
 
     def _edit(self, request: HttpRequest, row: M, title: str) -> HttpResponse:

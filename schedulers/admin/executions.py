@@ -27,7 +27,7 @@ from schedulers.text.wording import counted
 from schedulers.triggers import types
 
 CAUSES_SHOWN = 30
-#: A job that polls with `Snooze` may make any number.
+#: Capped, since a job that polls with `Snooze` may make any number of attempts.
 ATTEMPTS_SHOWN = 100
 RETRIABLE = Q(state="failed", scheduler_id__in=Scheduler.objects.values("pk"))
 CAUSES = {
@@ -74,7 +74,7 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
     search_help_text = "An execution's id, or a scheduler's exact name"
     scopes = ("scheduler_id", "parent_step_id", "like")
     orders: Orders = {
-        # Every scheduler has a queue. A deleted one's name is only in the audit log, so its runs come last.
+        # `queue` is NULL only for a deleted scheduler. Its name is only in the audit log, so its runs come last.
         "scheduler": Case(When(scheduler__queue__isnull=False, then=scheduler_label("scheduler__"))),
         "state": F("state"),
         "due": F("scheduled_for"),
@@ -94,9 +94,9 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
         if name == "parent_step_id":
             return rows.filter(parent_step_id=key)
         if name == "scheduler_id":
-            # The search form applies it, since it decides which index is read.
+            # The search form applies this filter, since it decides which index is read.
             return rows if key else rows.none()
-        # A cause's dead letters end at the newest that the page showed: nobody has seen those that came later.
+        # Leave out dead letters newer than the one that the page showed, since the user has not seen them.
         return rows.filter(pk__lte=key) & stats.dead_letters_like(key)
 
     def search(self, rows: Rows, text: str) -> Rows:
@@ -220,7 +220,7 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
     change_page = detail_page
 
     def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, Any]:
-        """More for the execution's page."""
+        """Extra template context for the execution's page."""
         return {}
 
     def log_page(self, request: HttpRequest, execution: SchedulerExecution) -> HttpResponse:

@@ -180,7 +180,7 @@ def pick_many(model: type[Model], **options: Any) -> forms.ModelMultipleChoiceFi
 
 
 def connect_pickers(form: forms.BaseForm, lookup_url: str) -> None:
-    """Where they search depends on the admin site."""
+    """Give the form's pickers their search URL, which depends on the admin site."""
     for field in form.fields.values():
         if isinstance(field.widget, Picker):
             field.widget.attrs["data-ajax--url"] = (

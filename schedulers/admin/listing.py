@@ -94,7 +94,7 @@ class ListPages(Pages):
     #: A sentence below the title.
     lead = ""
     filters: tuple[Filter, ...] = ()
-    #: What links from other pages narrow the list by.
+    #: The query parameters by which links from other pages narrow the list.
     scopes: tuple[str, ...] = ()
     bulk: tuple[Action, ...] = ()
 
@@ -165,7 +165,7 @@ class ListPages(Pages):
         return rows
 
     def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
-        """Give the rows what the template shows of them. Returns more for its context."""
+        """Set on each row what the template shows of it. Returns extra template context."""
         columns: Any = self.get_list_display(request)
         headers = [label_for_field(name, self.model, self) for name in columns]
         for row in rows:

@@ -22,5 +22,5 @@ def ago(moment: datetime | None, zone_name: str | None = None) -> str:
 
 
 def badge(text: str, tone: str = "") -> str:
-    """An execution's state is its own tone. The others are good, bad, warn, busy and idle."""
+    """`tone` picks the colour: good, bad, warn, busy or idle. An execution's state needs none."""
     return format_html('<span class="ob-badge is-{}">{}</span>', tone or text, text[:1].upper() + text[1:])

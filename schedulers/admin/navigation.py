@@ -1,4 +1,4 @@
-"""The menu: the pages that this user may open, in the order of an operator's day."""
+"""The menu: the pages that this user may open."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from schedulers import resources
 class Entry(NamedTuple):
     label: str
     model: str
-    #: Below the model's list.
+    #: Relative to the URL of the model's list.
     path: str = ""
 
 

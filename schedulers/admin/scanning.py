@@ -36,7 +36,7 @@ class ScannedPage(SortedPage):
             if floor and (end is None or end <= floor):
                 parts, end = [part.filter(floor.reached()) for part in parts], floor
             ids += [pk for part in parts for _, pk in sort.first(part)]
-            # Only the first page goes by the clock. The others stop where it did.
+            # Only the first page has a time limit. Later pages stop at the same row as it did.
             if (end == floor) if sort.start else (time.monotonic() >= deadline):
                 break
         #: The `before` of the rows that there was no time for.

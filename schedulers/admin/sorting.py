@@ -85,7 +85,7 @@ class Sort:
         key = pages.sort_keys[self.name]
         self.key: Any = key() if callable(key) else key
         self.is_indexed = self.name in pages.indexed_orders
-        #: Among equal values. An index can be read in only one direction at a time.
+        #: The order among equal values. With an index it follows the sort, since an index is read one way.
         self.newest_first = self.descending if self.is_indexed else pages.newest_first
         self.after = query.get("after", "").strip()
         # Signed for one list, order and set of filters, so that only a value of the right type reaches the database.
@@ -112,7 +112,7 @@ class Sort:
         # No database reads an index for an order that says where NULL goes.
         order = OrderBy(F("sort_key"), descending=self.descending, nulls_last=None if self.is_indexed else True)
         rows = rows.annotate(sort_key=self.key).order_by(order, "-pk" if self.newest_first else "pk")
-        # Only these two, since PostgreSQL would work out every column of every row before it sorts.
+        # Select only the key and the id, since PostgreSQL would work out every column of every row before it sorts.
         rows = rows.values_list("sort_key", "pk")
         if not self.start:
             return rows
@@ -155,7 +155,7 @@ class SortedPages(ListPages):
     indexed_orders: tuple[str, ...] = ()
     #: Whether rows with equal values are newest first.
     newest_first = False
-    #: If so, a column that a method works out needs no entry either, and is sorted by what it shows.
+    #: In a short list, a column that a method works out needs no entry in `orders`, and is sorted by what it shows.
     is_short = False
 
     def __init__(self, model: type[Model], admin_site: AdminSite) -> None:

@@ -37,7 +37,7 @@ View = Callable[..., HttpResponseBase]
 
 
 def once(view: View) -> View:
-    """Put it inside the checks of the login and the CSRF token.
+    """Act only once on a form that is sent twice. Put this inside the checks of the login and the CSRF token.
 
     A redirect means that the view has acted. Any other answer, such as a form with errors, may be asked for again,
     unless the view has passed it to `acted`.
@@ -67,7 +67,7 @@ def once(view: View) -> View:
 def marking_unsent(
     view: View, admits: Callable[[HttpRequest], bool] = lambda request: request.user.is_authenticated
 ) -> View:
-    """Put it outside the check of the login, which `admits` repeats.
+    """Tell the user if a form was sent after the session ended. Put this outside the login check, `admits`.
 
     The login leads back to a form's address as a GET, which would look like any other visit to the page.
     """
@@ -86,7 +86,7 @@ def marking_unsent(
 
 
 def not_done(request: HttpRequest, location: str) -> HttpResponse:
-    """Say so once, even if `location` is a button's own address, which redirects again."""
+    """Warn only once, even if `location` is a button's own address, which redirects again."""
     if (messages.WARNING, NOT_DONE) not in _told(request):
         messages.warning(request, NOT_DONE, fail_silently=True)
     return HttpResponseRedirect(location)

@@ -113,7 +113,7 @@ def _sections(path: str, document: object, sections: Collection[str]) -> Iterato
     if not isinstance(document, Object):
         yield _Listed("schedulers", document, line=1)
         return
-    # An editor's own key, and places for YAML's anchors.
+    # `$schema` is for text editors, and `x-` keys hold YAML's anchors.
     for name in [name for name in document if name == "$schema" or name.startswith("x-")]:
         del document[name]
     lists = [value for name, value in document.items() if name not in ("triggers", "steps")]

@@ -20,7 +20,7 @@ from schedulers.operations import deferred_checks, dry_runs
 
 T = TypeVar("T")
 
-#: Other requests wait for the last. If that is overtaken too, as by plain SQL, all the work is done under the lock.
+#: Other requests wait during the last rehearsal. If even that is overtaken, all the work is done under the lock.
 MOST_REHEARSALS = 3
 SIGNALS = (signals.post_save, signals.m2m_changed, signals.pre_delete, signals.post_delete)
 
@@ -71,7 +71,7 @@ def commit(work: Callable[[Writes], T]) -> T:
                     pass  # Waits for the request that is writing now, which would overtake this rehearsal too.
             with dry_runs.rolled_back():
                 result = work(writes := Writes(is_rehearsal=True))
-            # If it is no race, then the last try says where in the files the fault is.
+            # These errors may come from a race. If not, the last try raises them with their place in the files.
             with suppress(Overtaken, ValidationError, Conflict, ObjectDoesNotExist, IntegrityError):
                 if writes.made:
                     writes.repeat(line.close)
@@ -92,5 +92,5 @@ def _identities(result: object) -> list[object]:
 
 
 def _origins_version() -> dict[str, int | None]:
-    """An `apply` only adds and deletes them, and no id is used twice."""
+    """Changes with any `apply` that changes origins: it only adds and deletes them, and no id is used twice."""
     return Origin.objects.aggregate(count=Count("pk"), last=Max("pk"))

@@ -22,7 +22,7 @@ from schedulers.operations import deferred_checks, definitions, model_fields
 from schedulers.resources import M
 from schedulers.text import parsing
 
-#: An operator's doing, so a file that does not mention them leaves them alone.
+#: Operators set these fields, so a file that does not mention them leaves them alone.
 PAUSES = ("status", "paused_until")
 
 
@@ -170,7 +170,7 @@ class Section(Generic[M]):
         wanted = self.wanted(entry, row, context)
         changed = _with(deepcopy(row), wanted) if row else None
         if row and changed and _differ(row, changed, wanted):
-            # Checking also tidies, which may leave nothing to change.
+            # Checking also normalises values, which may leave nothing to change.
             definitions.check(changed)
         if row and changed and not _differ(row, changed, wanted):
             context.outcome.unchanged += 1
@@ -214,7 +214,7 @@ class Section(Generic[M]):
 
 class DataSources(Section[DataSource]):
     def render(self, row: DataSource, names: Names) -> dict[str, Any]:
-        """The path of a file holds no secret."""
+        """A SQLite URL is only a path, and so is exported as it is."""
         return super().render(row, names) | ({"url": row.url} if re.fullmatch("sqlite:///[^?]*", row.url) else {})
 
 

@@ -1,4 +1,4 @@
-"""JSON and YAML as editors save them, and as people mean them."""
+"""Reading JSON and YAML files leniently, and without YAML 1.1's surprises, such as `no` for false."""
 
 import json
 import re

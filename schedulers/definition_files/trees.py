@@ -46,7 +46,7 @@ class Builder:
 
     @property
     def keys(self) -> list[str]:
-        """Those that lead to the next value."""
+        """The path of keys to the next value."""
         return [level.key for level in self._open if level.key is not None]
 
     def open(self, container: Object | list[object], line: int, anchor: str | None = None) -> None:

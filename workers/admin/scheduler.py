@@ -141,7 +141,7 @@ class DeliveringForm(SchedulerForm):
                 if action.type == "command"
             ]
         except forms.ValidationError:
-            # Saving says what is wrong.
+            # Show no preview. The error is reported on saving.
             return []
 
     def _differs(self, name: str) -> bool:

@@ -77,7 +77,7 @@ class DetailPages(Pages):
         )
 
     def more_tools(self, request: HttpRequest, scheduler: Scheduler) -> list[tuple[str, str]]:
-        """The lesser links of its page."""
+        """The less used links on a scheduler's page."""
         offered = {
             "run_with": not scheduler.stay_alive and "Run with other params",
             "backfill": scheduler.schedule and "Backfill",

@@ -204,7 +204,7 @@ class SchedulerForm(Conditional, forms.Form):
         shown["also_at"] = shown["date_time"] if source.schedule else None
         shown["duplicates"] = next((choice for choice, value in UNIQUE.items() if source.unique is value), "some")
         shown["unique"] = source.unique if shown["duplicates"] == "some" else None
-        # Nobody paused it, so a new date is meant to run.
+        # A one-time scheduler that has fired is shown as enabled, so that a new date will run.
         shown["status"] = source.status or statuses.is_spent(source)
         shown["seen"] = fingerprint(values) if source.pk else ""
         shown["kind"] = next((kind for kind in TARGETS if values[f"{kind}_id"]), "worker")
@@ -214,7 +214,7 @@ class SchedulerForm(Conditional, forms.Form):
             "once": source.date_time,
             "triggers": source.triggers,
         }
-        # A duplicate has no id either, but was read from the database.
+        # A blank form opens on the cron tab. A duplicate has no id either, so `_state.adding` tells them apart.
         unmarked = "cron" if source._state.adding else "hand"
         shown["starts"] = next((tab for tab, mark in marks.items() if mark), unmarked)
         if simple := preview.form_of(source):

@@ -1,4 +1,4 @@
-"""The picture of what a scheduler depends on and what depends on it: a column for each step away."""
+"""The picture of what a scheduler depends on and what depends on it: a column for each level."""
 
 from collections import defaultdict
 from datetime import datetime

@@ -119,6 +119,6 @@ def _slot(query: QueryDict, name: str) -> datetime | None:
 
 
 def _heading(local: datetime) -> list[str]:
-    """Its lines. The year is among them unless it is this one."""
+    """The lines of a column's heading, with the year unless it is this one."""
     year = [] if local.year == clock.now().astimezone(local.tzinfo).year else [str(local.year)]
     return [*year, f"{local.day} {local:%b}", f"{local:%H:%M}"]

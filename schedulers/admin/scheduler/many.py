@@ -25,7 +25,7 @@ from schedulers.operations.fields import SchedulerFields
 from schedulers.text import parsing, wording
 from schedulers.timing import zones
 
-#: Running and backfilling are an operation for each, and all must fit in one request.
+#: Running and backfilling take one operation for each scheduler, and all must fit in one request.
 MOST_AT_ONCE = 1000
 REFUSALS_SHOWN = 5
 REFUSALS = (Conflict, ObjectDoesNotExist, ValidationError)
@@ -118,7 +118,7 @@ def _one_by_one(operation: Callable[..., object], chosen: list[Scheduler], by: A
 
 
 def _together(operation: Callable[..., object], chosen: list[Scheduler], by: Actor) -> Refused:
-    """One that another transaction holds is done alone, so that no other is locked while it is waited for."""
+    """Work in batches. A locked scheduler is done alone, so that waiting for it keeps no other locked."""
     with db.operation():
         rows = Scheduler.objects.filter(pk__in=db.numbers(scheduler.pk for scheduler in chosen))
         free = set(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))

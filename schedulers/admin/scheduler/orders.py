@@ -23,7 +23,7 @@ DEADLINES = Trigger.objects.filter(scheduler=OuterRef("pk"), scheduler__status=T
 
 
 def _state() -> Expression:
-    """The State filter's rules place most. The badge is worked out for those of which it may say more."""
+    """Sort by the State filter's rules, but busy and always-on schedulers by their badge, which says more."""
     now = clock.now()
     runs = SchedulerExecution.objects.filter(UNFINISHED, phase__in=["running", "suspended", "backoff"])
     ids = {*runs.values_list("scheduler_id", flat=True).distinct()[:MOST_BUSY]}
