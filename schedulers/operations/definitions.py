@@ -88,8 +88,9 @@ def delete(definition: models.Model, *, by: Actor = PYTHON) -> None:
     audit.record(
         by, "delete", str(definition._meta.verbose_name), [audit.Change(definition.pk, before=values_of(definition))]
     )
+    collector = Collector(DEFAULT_DB_ALIAS, origin=definition)
     try:
-        Collector(DEFAULT_DB_ALIAS).collect([definition])
+        collector.collect([definition])
         users = list(resource.used_by(definition)) if resource and resource.used_by else []
     except models.ProtectedError as error:
         users = list(error.protected_objects)
@@ -97,4 +98,4 @@ def delete(definition: models.Model, *, by: Actor = PYTHON) -> None:
         raise Conflict(f"{definition} is still used by {wording.some_of(users)}.")
     if resource and resource.on_delete:
         resource.on_delete(definition)
-    definition.delete()
+    collector.delete()

@@ -5,7 +5,7 @@ Slots are in the schedule's own time. The cursor is when the next one fires, whi
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, time, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -167,6 +167,13 @@ def next_closed(plan: Plan, after: datetime, late: timedelta) -> datetime | None
 
 def gap_record(scheduler: SchedulerRow, plan: Plan, gap: slots.Gap, *, changed: bool = False) -> NewRun:
     """The one row that accounts for a gap. It stands at the gap's first slot."""
+    key, skip = _key_and_reason(plan, gap, changed)
+    return NewRun(scheduler, key, gap.cause, gap.first, "{}", skip=skip, slot_count=gap.size)
+
+
+# Schedulers that share a plan mostly have the same gap.
+@lru_cache(maxsize=128)
+def _key_and_reason(plan: Plan, gap: slots.Gap, changed: bool) -> tuple[str, Skip]:
     first, last = (at.astimezone(plan.zone) for at in (gap.first, gap.last))
     which = f"{gap.size:,} slots from {first.isoformat()} to {last.isoformat()}"
     which = f"the slot at {first.isoformat()}" if gap.size == 1 else which
@@ -177,8 +184,7 @@ def gap_record(scheduler: SchedulerRow, plan: Plan, gap: slots.Gap, *, changed: 
         skip = Skip(SkipKind.CHANGED, f"the scheduler was paused, edited or deleted before a beat had fired {which}.")
     else:
         skip = Skip(SkipKind.MISSED, f"{which} passed before a beat could fire {'it' if gap.size == 1 else 'them'}.")
-    key = slots.key(gap.cause, gap.first)
-    return NewRun(scheduler, key, gap.cause, gap.first, "{}", skip=skip, slot_count=gap.size)
+    return slots.key(gap.cause, gap.first), skip
 
 
 def note_planned(scheduler: Scheduler) -> None:
