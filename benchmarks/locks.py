@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from django.db import connection, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.signals import post_save
 
 from benchmarks import seeds
 from schedulers import db
@@ -24,6 +25,9 @@ from schedulers.triggers import events
 from workers.importers import crontab
 
 YEARLY = "0 12 29 2 *"
+STOPS = ("files", "triggered", "conditions", "chains", "workers", "received", "lists", "fired", "runs", "imports")
+
+Entries = Sequence[dict[str, Any]]
 
 
 class Stopwatch:
@@ -57,8 +61,8 @@ class Stopwatch:
         self.figures[f"{name}: lock"], self.figures[f"{name}: CPU under the lock"] = max(self.held)
         self.figures[f"{name}: all CPU"] = time.process_time() - began
 
-    def apply(self, name: str, schedulers: list[dict[str, Any]], **worker: Any) -> None:
-        document = {"workers": [{"name": "noop", "handler": "noop", **worker}], "schedulers": schedulers}
+    def apply(self, name: str, schedulers: Entries, more_workers: Entries = (), **worker: Any) -> None:
+        document = {"workers": [{"name": "noop", "handler": "noop", **worker}, *more_workers], "schedulers": schedulers}
         Path("many.json").write_text(json.dumps(document))
         with self.timed(f"apply, {name}"):
             applying.apply(["many.json"], prune=True)
@@ -83,6 +87,41 @@ class Stopwatch:
         self.apply("changed, with triggers", listening("paid", queue="other"))
         self.apply("their triggers changed", listening("sent"))
         self.apply("pruned, with triggers", [])
+
+    def conditions(self) -> None:
+        def listening(event: str) -> Entries:
+            triggers = [{"type": "event", "name": f"{event} {n}"} for n in range(40)]
+            return [{"name": f"c{n}", "worker": "noop", "triggers": triggers} for n in range(self.size // 10)]
+
+        self.apply("a tenth, new, with 40 conditions each", listening("paid"))
+        self.apply("a tenth, their 40 conditions changed", listening("sent"))
+        self.apply("a tenth, pruned, with 40 conditions each", [])
+
+    def chains(self) -> None:
+        def chained(count: int, length: int, on: str) -> Entries:
+            links = [[{"type": "job", "scheduler": f"l{n - 1}", "on": on}] if n % length else [] for n in range(count)]
+            return [{"name": f"l{n}", "worker": "noop", "app": "etl", "triggers": its} for n, its in enumerate(links)]
+
+        for name, count, length in (
+            ("chains of 100", self.size, 100),
+            ("a tenth in one chain", *[self.size // 10] * 2),
+        ):
+            self.apply(f"{name}, new", chained(count, length, "success"))
+            self.apply(f"{name}, their triggers changed", chained(count, length, "any"))
+            self.apply(f"{name}, pruned", [])
+
+    def workers(self) -> None:
+        for name, word in (("new", "hello"), ("changed", "goodbye")):
+            commands = [{"name": f"w{n}", "command": ["echo", word]} for n in range(self.size // 10)]
+            self.apply(f"a tenth as many workers, {name}", [], commands)
+        self.apply("a tenth as many workers, pruned", [])
+
+    def received(self) -> None:
+        timed = [{"name": f"r{n}", "worker": "noop", "schedule": f"{n % 60} * * * *"} for n in range(self.size // 10)]
+        post_save.connect(receiver := lambda **_: None, sender=Worker)
+        self.apply("a tenth, new, with a receiver for their changed worker", timed, params_schema={"title": "new"})
+        post_save.disconnect(receiver, sender=Worker)
+        self.apply("a tenth, pruned", [])
 
     def lists(self) -> None:
         calendar = calendars.save(Calendar(name="office"))
@@ -155,6 +194,6 @@ class Stopwatch:
 
 def measure(size: int, *stops: str) -> str:
     watch = Stopwatch(size)
-    for stop in stops or ("files", "triggered", "lists", "fired", "runs", "imports"):
+    for stop in stops or STOPS:
         getattr(watch, stop)()
     return json.dumps(watch.figures)
