@@ -215,6 +215,11 @@ class SchedulerExecution(models.Model):
             ),
         ]
 
+    @classmethod
+    def describe_wait(cls, phase: str | None, queue: str) -> str:
+        """The phase alone does not say whether a ready run lacks a Celery worker, or its queue is paused."""
+        return f"Waiting in the queue {queue}" if phase == "ready" else str(cls.Phase(str(phase)).label)
+
     def __str__(self) -> str:
         return f"Execution {self.pk}"
 

@@ -189,14 +189,13 @@ def _stuck(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:
 def _late(chosen: Schedulers, examples: int, now: datetime) -> list[Item]:
     schedulers = list(chosen[:examples])
     runs = _overdue(now).filter(scheduler_id__in=db.numbers(s.pk for s in schedulers))
-    waits = runs.values_list("scheduler_id", "phase").annotate(since=Min("due_at"), first=Min("pk")).order_by("-since")
-    oldest = {scheduler_id: rest for scheduler_id, *rest in waits}
+    waits = runs.values_list("scheduler_id", "phase", "queue").annotate(since=Min("due_at"), first=Min("pk"))
+    oldest = {scheduler_id: rest for scheduler_id, *rest in waits.order_by("-since")}
     items = []
     for scheduler in schedulers:
-        phase, since, execution_id = oldest.get(scheduler.pk, (None, scheduler.next_run_at, None))
-        detail = (
-            SchedulerExecution.Phase(phase).label if phase not in (None, "later", "backoff") else "Waiting for beat"
-        )
+        phase, queue, since, execution_id = oldest.get(scheduler.pk, (None, "", scheduler.next_run_at, None))
+        is_beats = phase in (None, "later", "backoff")
+        detail = "Waiting for beat" if is_beats else SchedulerExecution.describe_wait(phase, queue)
         items.append(Item(str(scheduler), f"{detail}.", since, scheduler.pk, execution_id))
     return items
 

@@ -96,9 +96,7 @@ def remark(execution: SchedulerExecution) -> str:
     if execution.phase == "turn" and execution.key_value is not None:
         return f"Waiting under the key {execution.key_value}."
     if execution.phase not in (None, "running"):
-        # A list does not know whether a ready run lacks a Celery worker, or its queue is paused.
-        is_ready = execution.phase == "ready"
-        waits = f"Waiting in the queue {execution.queue}" if is_ready else execution.get_phase_display()
+        waits = SchedulerExecution.describe_wait(execution.phase, execution.queue)
         return f"{waits}. {execution.failed_reason or ''}".strip()
     reasons = {
         "failed": execution.failed_reason,

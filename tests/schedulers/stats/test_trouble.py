@@ -123,7 +123,8 @@ def test_every_trouble_is_listed_in_a_fixed_number_of_queries(sim, make):
         for code in ("failing", "stuck", "invalid", "crash_loop", "failing_watcher", "dead_letters"):
             assert found[code].count == rounds
         assert found["late"].count == 2 * rounds
-        assert {item.detail for item in found["late"].items} == {"Waiting for beat.", "Waiting for a Celery worker."}
+        in_queues = {f"Waiting in the queue queue{number}." for number in range(1, rounds + 1)}
+        assert {item.detail for item in found["late"].items} == {"Waiting for beat.", *in_queues}
         assert "it broke" in found["failing"].items[0].detail and found["stuck"].items[0].execution_id
     assert asked[0] == asked[1]
 
