@@ -5,6 +5,7 @@ import smtplib
 from contextlib import contextmanager
 from copy import deepcopy
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.contrib.auth.models import Group, User
@@ -213,7 +214,9 @@ def send(admin, monkeypatch):
     return post
 
 
-def test_every_form_acts_once_and_its_repeat_gets_the_same_answer(admin, made, rows, sim, send):
+def test_every_form_acts_once_and_its_repeat_gets_the_same_answer(admin, made, rows, sim, send, monkeypatch):
+    # This field compares zones by identity, and a test of beat may have cleared the cache that they came from.
+    monkeypatch.setattr(beat.CrontabSchedule._meta.get_field("timezone"), "choices", [(ZoneInfo("UTC"), "UTC")])
     covered = set()
     for url, typed in [*onbeats_forms(made, rows), *djangos_forms(sim)]:
         with undone(admin):
