@@ -74,9 +74,15 @@ def events(now: datetime) -> Iterator[None]:
     if cutoff := retention.cutoff(now, retention.EVENTS, retention.KEYS):
         oldest = executions.filter(UNFINISHED).exclude(phase="later").aggregate(made=Min("executed_at"))["made"]
         expired = models.Event.objects.filter(received_at__lt=min(cutoff, oldest or cutoff))
-        for name, since in awaited.wanted_later(cutoff).items():
-            expired = expired.exclude(name=name, received_at__gte=since)
-        yield from in_batches(expired)
+        wanted, after = awaited.wanted_later(cutoff), 0
+        while rows := list(
+            expired.filter(pk__gt=after).order_by("pk").values_list("pk", "name", "received_at")[:BATCH]
+        ):
+            unwanted = [pk for pk, name, at in rows if name not in wanted or at < wanted[name]]
+            with db.short_transaction():
+                expired.filter(pk__in=unwanted).delete()
+            after = rows[-1][0]
+            yield
 
 
 def used_inputs(now: datetime) -> Iterator[None]:

@@ -16,6 +16,8 @@ TEMPORARY = re.compile(
 )
 # RSID_2030-01-07, RSID_20300107-130000 and their older spellings.
 FEED = re.compile(r"_\d{4}[-_]?\d\d[-_]?\d\d([-_]\d{2,6})?\.(txt|fin)$")
+# It bounds the work if plain SQL has stored an absurd time for the last poll.
+LONGEST_OUTAGE = timedelta(days=3653)
 
 
 def dated(watcher: Watcher) -> bool:
@@ -39,7 +41,7 @@ class Selector:
 
         globs = {watcher.pattern}
         if dated(watcher):
-            start = watcher.polled_at or watcher.watching_since
+            start = max(watcher.polled_at or watcher.watching_since, now - LONGEST_OUTAGE)
             hours = range(int((now - start).total_seconds() // 3600) + 1)
             globs = {filled(watcher, at) for at in (now, *(start + timedelta(hours=hour) for hour in hours))}
         self.globs = sorted(globs)

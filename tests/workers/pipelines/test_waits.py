@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from schedulers import client, stats, why
 from schedulers.models import AuditEntry, Event
-from schedulers.pipelines import suspending
+from schedulers.pipelines import awaited, suspending
 from tests.support.api import client_for
 from tests.support.pipelines import now, started, states
 from tests.support.pruning import prune
@@ -194,6 +194,14 @@ def test_pruning_keeps_what_a_dead_letter_or_a_run_far_ahead_will_wait_for_and_n
     assert (client.wait(client.retry(dead)), client.wait(ahead)) == (["in time"], ["in time"])
     prune(sim.now)
     assert not Event.objects.exists()
+
+
+def test_pruning_takes_any_number_of_wanted_names(sim, monkeypatch):
+    monkeypatch.setattr(awaited, "wanted_later", lambda _: {f"order {n}": sim.now for n in range(2000)})
+    for name in ("order 7", "other"):
+        client.send_event(name)
+    prune(sim.now + timedelta(days=80))
+    assert Event.objects.get().name == "order 7"
 
 
 @pytest.mark.parametrize("then", ["step", "call"])
