@@ -1,4 +1,4 @@
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import models
 
@@ -25,6 +25,15 @@ class FormerName(models.Model):
     def note(cls, definition: models.Model, name: str) -> None:
         cls.of(type(definition)).filter(name=name, object_id=definition.pk).delete()
         cls.objects.create(kind=type(definition).__name__, name=name, object_id=definition.pk)
+
+    @classmethod
+    def release(cls, schedulers: "models.QuerySet[Any]") -> None:
+        """Before these are renamed or deleted: where one is named after its handler, forget who else had the name.
+
+        Otherwise the name would go back to an earlier holder, and deleting by it twice would delete that one too.
+        """
+        own = schedulers.filter(worker__handler=models.F("name"))
+        cls.of(schedulers.model).filter(name__in=list(own.values_list("name", flat=True))).delete()
 
     @classmethod
     def last_holder(cls, rows: "models.QuerySet[M]", name: str) -> M | None:

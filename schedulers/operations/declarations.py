@@ -34,10 +34,11 @@ def declare(name: str, fields: Mapping[str, object]) -> Scheduler:
     def store() -> Scheduler:
         if existing := Scheduler.objects.filter(name=name).first():
             return schedules.update(existing, _values(fields))
-        has_target = any(fields.get(field) for field in ("handler", *NO_TARGET))
-        values, code = _values(fields if has_target else {**fields, "handler": name}), Code.handler(name)
-        if (renamed := code.renamed()) and renamed.worker_id == values.get("worker_id"):
-            return schedules.update(renamed, values)
+        has_target, code = any(fields.get(field) for field in ("handler", *NO_TARGET)), Code.handler(name)
+        values = _values(fields if has_target else {**fields, "handler": name})
+        is_own = not has_target or getattr(fields.get("handler"), "name", fields.get("handler")) == name
+        if (renamed := code.renamed()) and (is_own or renamed.worker_id == values.get("worker_id")):
+            return schedules.update(renamed, _values(fields))
         code.note_name(made := schedules.create({**values, "name": name}))
         return made
 

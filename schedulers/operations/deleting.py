@@ -11,7 +11,7 @@ from django.db.models.deletion import Collector
 
 from schedulers import db
 from schedulers.lifecycle import control, creation, follow_ups
-from schedulers.models import Scheduler, SchedulerExecution
+from schedulers.models import FormerName, Scheduler, SchedulerExecution
 from schedulers.models.audit import Actor
 from schedulers.models.execution import UNFINISHED
 from schedulers.operations import audit, premises
@@ -63,6 +63,7 @@ class Deletion:
             waiting = SchedulerExecution.objects.filter(UNFINISHED, scheduler__in=ids).exclude(phase="running")
             control.cancel(waiting, control.DELETED, now)
             audit.record_encoded(self.by, "delete", "scheduler", self.audited.values())
+            FormerName.release(Scheduler.objects.filter(pk__in=ids))
             conditions.delete(self.going)
             collector = SchedulerCollector(DEFAULT_DB_ALIAS)
             collector.collect(list(self.going.values()))

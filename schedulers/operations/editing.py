@@ -21,7 +21,7 @@ from schedulers.operations import audit, deferred_checks, json_columns, param_ri
 from schedulers.operations.fields import ATTRIBUTES, SchedulerFields, values_of
 from schedulers.operations.validation import TARGET_FIELDS, Validator, parsed, storing
 from schedulers.planning import adoption, isolation, status
-from schedulers.planning.planner import PLAN_COLUMNS, mark_planned, runs_left
+from schedulers.planning.planner import PLAN_COLUMNS, mark_planned
 from schedulers.process import clock
 from schedulers.text import parsing, wording
 from schedulers.timing import zones
@@ -47,7 +47,7 @@ class Draft:
     def restart_if_limit_is_repeated(self) -> None:
         """Count from zero if it has reached `max_runs`, and is given that same number. A higher one just goes on."""
         scheduler = self.scheduler
-        if runs_left(scheduler) == 0 and self.given.get("max_runs") == scheduler.max_runs:
+        if scheduler.max_runs and self.given.get("max_runs") == scheduler.max_runs == scheduler.run_count:
             self.before["run_count"], scheduler.run_count, self.restarted = scheduler.run_count, 0, True
 
     def is_due(self, now: datetime) -> bool:
@@ -165,6 +165,8 @@ class Edits:
 
     def _write(self, drafts: Sequence[Draft], now: datetime) -> None:
         creation.create([run for draft in drafts for run in draft.owed or ()], now)
+        if renamed := [draft.scheduler.pk for draft in drafts if "name" in draft.changed]:
+            FormerName.release(Scheduler.objects.filter(pk__in=db.numbers(renamed)))
         by_columns, by_action = defaultdict(list), defaultdict(list)
         for draft in drafts:
             by_columns[tuple(draft.row)].append(draft.row)

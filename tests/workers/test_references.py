@@ -277,6 +277,27 @@ def test_a_handler_keeps_its_scheduler_when_another_takes_the_name_and_until_it_
     assert client.trigger(noop).scheduler_id not in (own, other)
 
 
+@pytest.mark.parametrize("is_renamed_too", [False, True])
+def test_deleting_by_a_handlers_name_twice_spares_an_earlier_holder_of_the_name(sim, is_renamed_too):
+    earlier = client.create_schedule("noop")
+    client.update_schedule("noop", name="old")
+    schedules.create({"name": "noop", "worker_id": earlier.worker_id})
+    if is_renamed_too:
+        client.update_schedule("noop", name="newer")
+    client.delete_schedule("noop")
+    with pytest.raises(NotFound):
+        client.delete_schedule("noop")
+    assert Scheduler.objects.get() == earlier
+
+
+@pytest.mark.parametrize("target", [{}, {"handler": noop}])
+def test_a_rename_is_followed_whichever_of_its_handlers_workers_the_scheduler_has(sim, target):
+    own = client.create_schedule("noop", cron="@daily")
+    second = Worker.objects.create(name="second", handler="noop")
+    client.update_schedule("noop", name="renamed", worker_id=second.pk)
+    assert client.create_schedule("noop", cron="@daily", **target) == own
+
+
 def test_a_name_that_is_no_handlers_is_free_after_a_rename(sim):
     first = client.create_schedule("nightly", handler=noop)
     client.update_schedule("nightly", name="archive")

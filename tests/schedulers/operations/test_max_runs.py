@@ -44,7 +44,8 @@ def test_setting_the_same_limit_again_starts_the_count_again_and_is_audited(spen
 
 
 def test_any_other_limit_keeps_the_count_as_does_one_that_is_not_reached(spent):
-    client.update_schedule("twice", max_runs=1)
+    for _ in range(2):
+        client.update_schedule("twice", max_runs=1)
     assert spent.more_runs() == 0
     for _ in range(2):
         client.update_schedule("twice", max_runs=3)
