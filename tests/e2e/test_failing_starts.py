@@ -4,7 +4,6 @@ import time
 from itertools import pairwise
 
 import pytest
-from celery import current_app
 
 from schedulers import client
 from schedulers.lifecycle.lease import Lease
@@ -69,7 +68,7 @@ def hanging(consumer, switch):
 
 def test_a_runner_that_hangs_as_it_starts_is_killed_and_costs_its_run_no_attempt(consumer, switch, hanging):
     [runner] = consumer.slots.busy
-    runner.asked_at -= runners.START_SECONDS
+    runner.asked_at -= runners.START_TIMEOUT()
     switch.write_text("")
     work_until(consumer, lambda: runner.exit)
     assert "not ready after 60 s. A receiver of worker_process_init" in loops.troubles()[starts.CHORE]["error"]
@@ -78,9 +77,13 @@ def test_a_runner_that_hangs_as_it_starts_is_killed_and_costs_its_run_no_attempt
     work_until(consumer, lambda: starts.CHORE not in loops.troubles())
 
 
-def test_celerys_own_setting_can_allow_a_longer_start(monkeypatch):
-    monkeypatch.setitem(current_app.conf, "worker_proc_alive_timeout", 300)
-    assert runners.start_seconds() == 300
+@pytest.mark.parametrize("timeout", [0, 300])
+def test_a_longer_start_can_be_allowed(consumer, hanging, settings, timeout):
+    settings.ONBEAT_START_TIMEOUT = timeout
+    [runner] = consumer.slots.busy
+    runner.asked_at -= 100
+    runner.check()
+    assert not runner.doomed
 
 
 @pytest.mark.parametrize(("is_cancelled", "state"), [(True, "cancelled"), (False, "pending")])

@@ -33,10 +33,11 @@ def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
     site = stack("sqlite", "redis", ONBEAT_MODULES=MODULES)
     site.command("setup")
     site.start("worker", "--concurrency", 1)
-    messes, in_batches, prints = results(site, "messes", "messes_in_batches", "leftover_prints")
-    assert (messes, in_batches) == ([], 0)
-    assert prints == {"same process": True, "log": "<in the pool>\n"}
-    eventually(lambda: "<left behind>" in site.log)
+    names = "messes", "messes_in_batches", "imported_filters", "helpers_logs"
+    messes, in_batches, filters, logs = results(site, *names)
+    assert (messes, in_batches, filters) == ([], 0, [True, []])
+    assert logs == [*["<queued>\n<in the pool>\n"] * 2, "<in the pool>\n"]
+    eventually(lambda: "<between runs>" in site.log)
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
@@ -44,11 +45,13 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
     site = stack(database, "redis", ONBEAT_MODULES=MODULES)
     site.command("setup")
     site.start("worker", "--concurrency", 1)
-    [waited, reason, next_result], [reasons, committed] = results(site, "own_threads", "thread_transactions")
-    assert (waited, next_result, committed) == (1, 2, "succeeded")
+    [waited, reason, next_result], reasons = results(site, "own_threads", "thread_transactions")
+    assert (waited, next_result) == (1, 2)
     assert ["left a database transaction open" in str(one) for one in (reason, *reasons)] == [True] * 5
     if database == "postgres":
-        assert results(site, "sessions") == [["0"] * 4]
+        sessions, [states, rows] = results(site, "sessions", "innocent_threads")
+        assert (sessions, states) == (["0"] * 4 + ["3s"] * 2, [*["succeeded"] * 4, "failed", "succeeded"])
+        assert rows == ["left at work", "second run", "several calls"]
 
 
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):

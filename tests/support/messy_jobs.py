@@ -5,7 +5,9 @@ import decimal
 import io
 import json
 import logging.config
+import logging.handlers
 import os
+import queue
 import random
 import re
 import resource
@@ -18,7 +20,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 
 from django.db import connection, transaction
 from django.utils import timezone, translation
@@ -28,6 +30,7 @@ from workers import handler
 
 kept = []
 pool = ThreadPoolExecutor(1)
+may_commit, was_begun, was_written = (threading.Event() for _ in range(3))
 FIRST_NUMBER = random.Random(0).random()
 
 
@@ -145,27 +148,51 @@ def messes_in_batches():
 
 
 @handler
-def keep_talking(job):
-    def talk():
-        while True:
-            print("<left behind>")
-            time.sleep(0.01)
-
-    threading.Thread(target=talk, daemon=True).start()
-    pool.submit(print, "<in the pool>").result()
+def talk_later(job):
+    threading.Timer(0.2, print, ["<between runs>"]).start()
     return os.getpid()
+
+
+@cache
+def queued_log():
+    logger, records = logging.Logger("queued"), queue.Queue()
+    logger.addHandler(logging.handlers.QueueHandler(records))
+    logging.handlers.QueueListener(records, logging.StreamHandler(sys.stdout)).start()
+    return logger, records
+
+
+def log_through_a_helper(job):
+    logger, records = queued_log()
+    logger.error("<queued>")
+    records.join()
+    pool.submit(print, "<in the pool>").result()
+
+
+SHARING_A_HELPER = [handler(f"helped {n}")(log_through_a_helper) for n in range(2)]
+
+
+@handler(per_process=5)
+def print_in_a_pool(job):
+    pool.submit(print, "<in the pool>").result()
+
+
+def helpers_logs():
+    logs = [log_of(ended(client.trigger(target))) for target in (*SHARING_A_HELPER, print_in_a_pool)]
+    result(talk_later)
+    return logs
 
 
 @handler
-def listen(job):
-    time.sleep(0.1)
-    pool.submit(print, "<in the pool>").result()
-    return os.getpid()
+def import_lazily(job):
+    from tests.support import strict_library
+
+    warnings.simplefilter("ignore", FutureWarning) if job.params["first"] else None
+    return strict_library.is_strict(), [one[0] for one in warnings.filters if one[2] in (FutureWarning, BytesWarning)]
 
 
-def leftover_prints():
-    first, second = ended(client.trigger(keep_talking)), ended(client.trigger(listen))
-    return {"same process": first.result == second.result, "log": log_of(second)}
+def imported_filters():
+    result(import_lazily, first=True)
+    return result(import_lazily, first=False)
 
 
 @handler
@@ -189,8 +216,16 @@ def set_in_the_pool(job):
     return pool.submit(change).result()
 
 
+initialised = ThreadPoolExecutor(1, initializer=lambda: connection.cursor().execute("SET lock_timeout = '3s'"))
+
+
+@handler
+def use_an_initialised_pool(job):
+    return initialised.submit(lambda: connection.cursor().execute("SHOW lock_timeout").fetchone()[0]).result()
+
+
 def sessions():
-    return [result(target) for target in (call_a_procedure, set_in_the_pool) for _ in range(2)]
+    return [result(target) for target in (call_a_procedure, set_in_the_pool, use_an_initialised_pool) for _ in range(2)]
 
 
 @handler
@@ -258,15 +293,53 @@ def in_a_lasting_pool(job):
 
 
 @handler(max_retries=0)
-def leave_a_committing_thread(job):
+def commit_over_several_calls(job):
+    for statement in ("BEGIN", "INSERT INTO auth_group (name) VALUES ('several calls')", "COMMIT"):
+        pool.submit(lambda sql: connection.cursor().execute(sql) and None, statement).result()
+
+
+@handler(max_retries=0)
+def leave_a_call_at_work(job):
+    """Its transaction is still open as this run and the next end."""
+
     def write():
         with transaction.atomic():
+            connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('left at work')")
             begun.set()
-            time.sleep(0.05)
+            may_commit.wait()
 
     begun = threading.Event()
-    threading.Thread(target=write).start()
+    pool.submit(write)
     begun.wait()
+
+
+@handler(max_retries=0)
+def let_it_commit(job):
+    may_commit.set()
+    pool.submit(dict).result()
+
+
+@handler(per_process=5, max_retries=0)
+def share_the_pool(job):
+    """The first run abandons a transaction, and lasts until the second has written on the same thread."""
+    if job.params["first"]:
+        pool.submit(begin).result()
+        was_begun.set()
+        was_written.wait()
+    else:
+        was_begun.wait()
+        pool.submit(lambda: connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('second run')")).result()
+        was_written.set()
+
+
+def innocent_threads():
+    from django.contrib.auth.models import Group
+
+    targets = commit_over_several_calls, leave_a_call_at_work, "noop", let_it_commit
+    runs = [ended(client.trigger(target)) for target in targets]
+    runs += map(ended, client.trigger_many(share_the_pool, [{"first": True}, {"first": False}]))
+    rows = Group.objects.filter(name__in=["several calls", "left at work", "second run", "never committed"])
+    return [run.state for run in runs], sorted(rows.values_list("name", flat=True))
 
 
 def begin_in_a_thread():
@@ -287,8 +360,7 @@ async def async_with_a_thread(job):
 def thread_transactions():
     asked = [(in_a_lasting_pool, {}), (shared_with_a_thread, {})]
     asked += [(async_with_a_thread, {"in the loop's pool": is_pooled}) for is_pooled in (True, False)]
-    reasons = [ended(client.trigger(*request)).failed_reason for request in asked]
-    return reasons, ended(client.trigger(leave_a_committing_thread)).state
+    return [ended(client.trigger(*request)).failed_reason for request in asked]
 
 
 @handler(max_retries=0)

@@ -24,6 +24,7 @@ from workers.jobs.host import current_step
 from workers.runtime import frames, messages, pipe
 from workers.runtime.attempt import OutputHandler
 from workers.runtime.messages import Assignment, Reply, Request, Stop
+from workers.runtime.own_threads import OwnThreads
 
 A = ParamSpec("A")
 T = TypeVar("T")
@@ -139,8 +140,8 @@ current_host: ContextVar[RunHost] = ContextVar("current_host")
 class Console(io.RawIOBase):
     """What `sys.stdout` writes to. It knows which run and step is printing, which the descriptor alone does not."""
 
-    def __init__(self, host: RunHost, is_leftover: Callable[[], bool]) -> None:
-        self.host, self.is_leftover = host, is_leftover
+    def __init__(self, host: RunHost, threads: OwnThreads) -> None:
+        self.host, self.threads = host, threads
         self.operators_log = os.dup(2)
 
     def writable(self) -> bool:
@@ -151,9 +152,12 @@ class Console(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         data = bytes(data)
-        if self.is_leftover():
+        if self.threads.is_between_runs and threading.current_thread() is not threading.main_thread():
             return os.write(self.operators_log, data)
-        current_host.get(self.host).write(data)
+        host = current_host.get(None)
+        if host is None and (caller := self.threads.caller()) is not None:
+            host = RunHost(self.host.channel, caller)
+        (host or self.host).write(data)
         return len(data)
 
     def close(self) -> None:
@@ -166,13 +170,13 @@ class _Stream(io.TextIOWrapper):
         return self.buffer
 
 
-def capture_output(host: RunHost, is_leftover: Callable[[], bool]) -> None:
+def capture_output(host: RunHost, threads: OwnThreads) -> None:
     """Whatever a job or its children print or log goes to the attempt's log.
 
-    The runs that a job sets off are announced in the operator's log, like any others. What a thread prints goes
-    there too, if `is_leftover` says that an earlier job has left it behind.
+    The runs that a job sets off are announced in the operator's log, like any others. So is what a thread prints
+    between two runs.
     """
-    root, console = logging.getLogger(), Console(host, is_leftover)
+    root, console = logging.getLogger(), Console(host, threads)
     log.setLevel(log.getEffectiveLevel())
     root.handlers = [_out_of_the_jobs_way(handler) for handler in root.handlers]
     own = OutputHandler(console.write)

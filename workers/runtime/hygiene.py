@@ -12,7 +12,6 @@ import socket
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import Context, copy_context
@@ -21,6 +20,7 @@ from typing import NamedTuple, TextIO
 from schedulers.conf import Setting
 from workers.jobs.errors import log as job_log
 from workers.runtime import sessions
+from workers.runtime.warning_filters import WarningFilters
 
 GROWTH = Setting("ONBEAT_RUNNER_GROWTH_MB", 256)
 MOST_THREADS = 64
@@ -45,7 +45,6 @@ class Settings(NamedTuple):
     socket_timeout: float | None
     locale_name: str
     recursion_limit: int
-    warning_filters: list[object]
     #: The level and the handlers of each of `LOGGERS`.
     loggers: list[tuple[int, list[logging.Handler]]]
 
@@ -66,7 +65,6 @@ class Settings(NamedTuple):
             socket_timeout=socket.getdefaulttimeout(),
             locale_name=locale.setlocale(locale.LC_ALL),
             recursion_limit=sys.getrecursionlimit(),
-            warning_filters=[*warnings.filters],
             loggers=[(logger.level, logger.handlers[:]) for logger in LOGGERS],
         )
 
@@ -79,8 +77,6 @@ class Settings(NamedTuple):
         socket.setdefaulttimeout(self.socket_timeout)
         locale.setlocale(locale.LC_ALL, self.locale_name)
         sys.setrecursionlimit(self.recursion_limit)
-        warnings.resetwarnings()
-        warnings.filters.extend(self.warning_filters)  # type: ignore[attr-defined]
         for logger, (level, handlers) in zip(LOGGERS, self.loggers, strict=True):
             logger.handlers = handlers[:]
             logger.setLevel(level)
@@ -101,6 +97,7 @@ class Hygiene:
         self._threads = threading.active_count()
         self._descriptors = min(MOST_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         self._peak, self._growth = _peak_megabytes(), GROWTH()
+        self._warning_filters = WarningFilters()
         self._reseed()
         sessions.watch()
 
@@ -121,6 +118,7 @@ class Hygiene:
             os.environ.clear()
             os.environ.update(self._variables)
             time.tzset()
+        self._warning_filters.restore()
         for descriptor in (1, 2):
             os.dup2(self._output, descriptor)
         for number, handler in self._handlers.items():

@@ -2,52 +2,51 @@
 
 import os
 import threading
-import time
-from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
-from schedulers import db
 from schedulers.lifecycle import waiting
-from schedulers.lifecycle.records import Claim
 from workers.jobs.job import Job
 from workers.jobs.waiting import waiter_for
 from workers.runtime import sessions
 
-# A thread that outlasts its job, such as one that flushes a buffer, has this long to end a transaction that it is in.
-COMMIT_SECONDS = 1.0
-# A thread of these pools works for whoever gives it a call.
-POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
-
-#: In a shared runner: the run that this code is part of.
-running: ContextVar[Claim] = ContextVar("running")
-
-
-class Origin(NamedTuple):
-    """Where a thread comes from."""
-
-    claim: Claim
-    is_pooled: bool
+#: In a shared runner: the id of the run that this code is part of.
+running: ContextVar[int] = ContextVar("running")
 
 
 class OwnThreads:
-    """Which run each thread works for, and what it has done with its database connections."""
+    """Finds the transactions that jobs' threads abandon, and whose they are.
+
+    A transaction is abandoned once its thread has ended, or has finished the call that a pool gave it. A thread that is
+    still at work is left alone, since it may yet commit, and may be a helper that many runs share.
+    """
 
     def __init__(self) -> None:
-        #: In an unshared runner: its current run.
-        self.claim: Claim | None = None
+        #: In an unshared runner: the id of its current run.
+        self.current: int | None = None
         #: In a shared runner: the ids of its runs.
         self.shared: Container[int] | None = None
-        self._origins: WeakKeyDictionary[threading.Thread, Origin] = WeakKeyDictionary()
+        #: The run that started each thread or, for a pool's thread, gave it its latest call.
+        self._users: WeakKeyDictionary[threading.Thread, int | None] = WeakKeyDictionary()
+        self._pooled: WeakSet[threading.Thread] = WeakSet()
+        self._idle: WeakSet[threading.Thread] = WeakSet()
         self._owners: dict[BaseDatabaseWrapper, threading.Thread] = {}
+        #: Unfinished runs that have had an abandoned transaction rolled back.
+        self._rolled_back: set[int] = set()
+        # Keeps an idle thread from starting a call while its connection is being closed.
+        self._lock = threading.Lock()
         self._note_starts()
+        self._note_calls()
         connection_created.connect(self._note_connection)
+        os.register_at_fork(after_in_child=self._forget_parent)
 
     def _note_starts(self) -> None:
         """Python keeps no record of who starts a thread."""
@@ -55,75 +54,105 @@ class OwnThreads:
 
         @wraps(start)
         def noting(thread: threading.Thread) -> None:
-            parent = self._origins.get(threading.current_thread())
-            inherits = self.shared is not None or self.is_leftover()
-            if claim := running.get(parent.claim if parent and inherits else self.claim):
-                module = getattr(getattr(thread, "_target", None), "__module__", None)
-                self._origins[thread] = Origin(claim, is_pooled=module in POOLS)
+            self._users[thread] = self._run_id()
             start(thread)
 
         threading.Thread.start = noting  # type: ignore[method-assign,assignment]
+
+    def _note_calls(self) -> None:
+        submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
+
+        @wraps(submit)
+        def noting(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+            return submit(pool, self._call, self._run_id(), function, *args, **named)
+
+        ThreadPoolExecutor.submit = noting  # type: ignore[method-assign,assignment]
+
+    def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
+        """On a pool's thread. One run's calls may share a transaction, but another run's start clean."""
+        thread = threading.current_thread()
+        with self._lock:
+            if thread not in self._pooled:
+                # What the pool's initializer has set is meant to last.
+                for connection in self._connections_of(thread):
+                    sessions.accept(connection)
+            elif self._users[thread] not in (run_id, None):
+                self._clean(self._connections_of(thread))
+            self._users[thread] = run_id
+            self._pooled.add(thread)
+            self._idle.discard(thread)
+        try:
+            return function(*args, **named)
+        finally:
+            self._idle.add(thread)
+
+    def _connections_of(self, thread: threading.Thread) -> list[BaseDatabaseWrapper]:
+        return [connection for connection, owner in list(self._owners.items()) if owner is thread]
 
     def _note_connection(self, connection: BaseDatabaseWrapper, **_: object) -> None:
         if (thread := threading.current_thread()) is not threading.main_thread():
             self._owners[connection] = thread
 
-    def _works_for(self, thread: threading.Thread, claim: Claim) -> bool:
-        """A thread that an earlier run of the same target started may be a helper that all its runs share."""
-        origin = self._origins.get(thread)
-        if self.shared is not None:
-            return origin is not None and origin.claim.id == claim.id and not (origin.is_pooled and thread.is_alive())
-        if origin is None or origin.is_pooled:
-            return True
-        return (origin.claim.kind, origin.claim.target_id) == (claim.kind, claim.target_id)
+    def _forget_parent(self) -> None:
+        """A process that a job forks must not close its parent's connections, or wait for a lock that nobody holds."""
+        self._owners, self._lock = {}, threading.Lock()
 
-    def is_leftover(self) -> bool:
-        """Whether the calling thread was left behind by a job, and so has nothing to do with the present one."""
-        if self.shared is not None or (thread := threading.current_thread()) not in self._origins:
+    def _run_id(self) -> int | None:
+        thread = threading.current_thread()
+        return running.get(self.current if thread is threading.main_thread() else self._users.get(thread))
+
+    def _is_unfinished(self, run_id: int | None) -> bool:
+        return run_id is not None and (run_id == self.current or run_id in (self.shared or ()))
+
+    def caller(self) -> int | None:
+        """In a shared runner: the unfinished run whose call this pool's thread is making, if any."""
+        if self.shared is None or (thread := threading.current_thread()) not in self._pooled:
+            return None
+        return run_id if self._is_unfinished(run_id := self._users[thread]) else None
+
+    @property
+    def is_between_runs(self) -> bool:
+        return self.current is None and self.shared is None
+
+    def _abandoned(self, ending: int) -> list[BaseDatabaseWrapper]:
+        """The connections to close as this run ends. Those of another unfinished run wait for its own end."""
+        return [
+            connection
+            for connection, thread in list(self._owners.items())
+            if ((user := self._users.get(thread)) == ending or not self._is_unfinished(user))
+            if not thread.is_alive() or (thread in self._idle and user is not None)
+        ]
+
+    def need_cleaning(self, run_id: int) -> bool:
+        """Whether `end_run` is worth calling. Unlike that, it never blocks, so an event loop may ask."""
+        if not (self._owners or self._rolled_back):
             return False
-        return self.claim is None or not self._works_for(thread, self.claim)
+        return run_id in self._rolled_back or any(map(self._needs_closing, self._abandoned(run_id)))
 
-    def connections_of(self, claim: Claim) -> dict[BaseDatabaseWrapper, threading.Thread]:
-        return {one: thread for one, thread in list(self._owners.items()) if self._works_for(thread, claim)}
+    def _needs_closing(self, connection: BaseDatabaseWrapper) -> bool:
+        thread = self._owners.get(connection)
+        return bool(thread and not thread.is_alive()) or connection.in_atomic_block or sessions.is_changed(connection)
 
-    def end_run(self, claim: Claim) -> bool:
-        """Returns whether one of the run's threads has left a transaction open."""
-        if not self._owners:
+    def end_run(self, run_id: int) -> bool:
+        """Close the abandoned connections. Returns whether this run's threads left a transaction open."""
+        if not (self._owners or self._rolled_back):
             return False
-        own, until = self.connections_of(claim), time.monotonic() + COMMIT_SECONDS
-        # Stop checking a connection once its transaction has ended, since its thread may begin another.
-        still_open = list(filter(_in_transaction, own))
-        while any(own[one].is_alive() for one in still_open) and time.monotonic() < until:
-            time.sleep(0.01)
-            still_open = list(filter(_in_transaction, still_open))
-        left_open = any(map(_in_transaction, still_open))
-        self._close_abandoned(claim)
+        with self._lock:
+            self._clean(self._abandoned(run_id))
+            left_open = run_id in self._rolled_back
+            self._rolled_back.discard(run_id)
         return left_open
 
-    def _close_abandoned(self, ending: Claim) -> None:
-        """A connection outlives its thread, and so would its transaction and its locks."""
-        for connection, thread in list(self._owners.items()):
-            run_id = origin.claim.id if (origin := self._origins.get(thread)) else None
-            # Leave the connections of another unfinished run, which checks them when it ends.
-            is_anothers = run_id != ending.id and run_id in (self.shared or ())
-            if not (thread.is_alive() or is_anothers) and self._owners.pop(connection, None) is not None:
-                connection.inc_thread_sharing()
-                sessions.end([connection], close_all=True)
-
-    def are_spoilt(self, claim: Claim) -> bool:
-        """Whether a live thread would bring a transaction or a changed session to the next job.
-
-        Only the thread itself can close its connection, so the runner must retire.
-        """
-        own = self.connections_of(claim) if self._owners else ()
-        return any(_in_transaction(one) or sessions.is_changed(one) for one in own)
-
-
-def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
-    """False on an error, since the connection's own thread may be closing it."""
-    with suppress(connection.Database.Error):  # type: ignore[attr-defined]
-        return db.in_transaction(connection)
-    return False
+    def _clean(self, connections: list[BaseDatabaseWrapper]) -> None:
+        for connection in connections:
+            thread = self._owners[connection]
+            connection.inc_thread_sharing()
+            was_open = sessions.end([connection], close_all=not thread.is_alive())
+            connection.dec_thread_sharing()
+            if connection.connection is None:
+                del self._owners[connection]
+            if was_open and (user := self._users.get(thread)) is not None and self._is_unfinished(user):
+                self._rolled_back.add(user)
 
 
 class ThreadWaiter(waiting.Waiter):

@@ -63,7 +63,7 @@ class Runner:
         # A receiver may have set handlers of its own.
         _handle(handlers)
         self.threads = OwnThreads()
-        capture_output(self.host, self.threads.is_leftover)
+        capture_output(self.host, self.threads)
         faulthandler.enable()
         self.hygiene = Hygiene(handlers)
         self.connections = list(connections.all())
@@ -104,21 +104,21 @@ class Runner:
         if claim.rated:
             self.channel.tell(frames.Started(None, clock.timestamp()))
         job: Job[object] = Job(claim, self.cancelled, self.host)
-        self.thread_waiter.job, threads.claim = job, claim
+        self.thread_waiter.job, threads.current = job, claim.id
         outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
         if os.getpid() != self.pid:
             return False  # A process that the job forked has run past the job's end.
         still_waits = self.thread_waiter.end_job()
-        if sessions.end(self.connections) | threads.end_run(claim):
+        if sessions.end(self.connections) | threads.end_run(claim.id):
             outcome = attempt.left_transaction_open(outcome, job)
-        threads.claim = None
+        threads.current = None
         self.hygiene.tidy()
         self.host.begin_step("")
         self.channel.writer.send(frames.Endings({claim.id: frames.pack_outcome(outcome)}))
         if key not in self.ran:
             self.ran.add(key)
             self.hygiene.accept_size()
-        return not (still_waits or threads.are_spoilt(claim) or self.hygiene.is_worn_out())
+        return not (still_waits or self.hygiene.is_worn_out())
 
 
 def _handle(handlers: Mapping[signal.Signals, Callable[..., object]]) -> None:

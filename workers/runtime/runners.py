@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 from celery import current_app
 
+from schedulers.conf import Setting
 from schedulers.lifecycle.lease import Lease
 from schedulers.models import Target
 from workers.jobs import handlers, processes
@@ -30,8 +31,8 @@ from workers.runtime.runner import CANCEL
 # All that a pipe can hold, so that one read empties it.
 PIPE_BYTES = 16 * max(4096, mmap.PAGESIZE)
 LOST = "was lost"
-# A runner that is not ready by then is killed. Celery's `worker_proc_alive_timeout` can allow more.
-START_SECONDS = 60.0
+# A runner that is not ready after this many seconds is killed.
+START_TIMEOUT = Setting("ONBEAT_START_TIMEOUT", 60.0)
 
 
 class Runner:
@@ -106,7 +107,7 @@ class Runner:
 
     def check(self) -> None:
         """Call it now and then. It kills a runner that hangs as it starts, or whose fork server has died."""
-        if self.greeted_at is None and not self.doomed and time.monotonic() - self.asked_at > start_seconds():
+        if self.greeted_at is None and not self.doomed and 0 < START_TIMEOUT() < time.monotonic() - self.asked_at:
             self.read_socket()
             if self.greeted_at is None and self.exit is None:
                 self.hung = True
@@ -121,7 +122,7 @@ class Runner:
     def why_not_ready(self) -> str:
         """Why the runner ended before it was ready, as the rest of a sentence that starts "It" or "Its process"."""
         if self.hung:
-            return f"was not ready after {start_seconds():g} s. A receiver of worker_process_init may be stuck."
+            return f"was not ready after {START_TIMEOUT():g} s. A receiver of worker_process_init may be stuck."
         return f"{self.exit} before it was ready."
 
     def wait(self, seconds: float) -> None:
@@ -225,10 +226,6 @@ class ForkServer:
             if not self._ready:
                 self._process.kill()
         self._process.wait()
-
-
-def start_seconds() -> float:
-    return max(START_SECONDS, current_app.conf.worker_proc_alive_timeout)
 
 
 def modules_of_jobs() -> list[str]:

@@ -40,6 +40,11 @@ def watch() -> None:
     connection_created.connect(_watch_session)
 
 
+def accept(connection: Any) -> None:
+    """Count the connection's session as unchanged."""
+    connection.session_changed = False
+
+
 def is_changed(connection: BaseDatabaseWrapper) -> bool:
     return connection.connection is not None and (
         not connection.autocommit or getattr(connection, "session_changed", False)
@@ -72,7 +77,7 @@ def changes_session(sql: object) -> bool:
 
 
 def _watch_session(connection: Any, **_: object) -> None:
-    connection.session_changed = False
+    accept(connection)
     if _note_changes not in connection.execute_wrappers:
         # Django removes a wrapper that a job adds from the end of the list.
         connection.execute_wrappers.insert(0, _note_changes)

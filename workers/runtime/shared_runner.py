@@ -32,10 +32,11 @@ class SharedRunner:
         self.tasks: dict[int, asyncio.Task[None]] = {}
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
         self._endings: list[Outcome] = []
+        # Django does not let an event loop close a connection, and the loop's own pool may be full.
+        self._cleaner = ThreadPoolExecutor(1, "cleaner")
         if self.loop:
             # Django's async ORM makes its queries on this one thread, so all the runs share one connection.
-            SyncToAsync.single_thread_executor = _GuardedThreads(1, "orm")
-            self.loop.set_default_executor(_GuardedThreads())
+            SyncToAsync.single_thread_executor = _GuardedThread(1, "orm")
             threading.Thread(target=_keep_running, args=[self.loop], name="jobs", daemon=True).start()
 
     def serve(self, first: Assignment) -> None:
@@ -64,7 +65,7 @@ class SharedRunner:
     def _start(self, claim: Claim) -> None:
         host, context = RunHost(self.channel, claim.id), self.hygiene.new_context()
         context.run(current_host.set, host)
-        context.run(own_threads.running.set, claim)
+        context.run(own_threads.running.set, claim.id)
         job = self.jobs[claim.id] = Job(claim, Cancellation(), host)
         target = self.targets[claim.kind, claim.target_id]
         if self.loop:
@@ -77,8 +78,9 @@ class SharedRunner:
         outcome = await attempt.run_async(target, job)
         # From here on a stop must not cancel this task, or the run's end would never be sent.
         del self.tasks[job.id]
-        if bool(self.threads.connections_of(job.claim)) and await asyncio.to_thread(self.threads.end_run, job.claim):
-            outcome = attempt.left_transaction_open(outcome, job)
+        if self.threads.need_cleaning(job.id):
+            left_open = await asyncio.wrap_future(self._cleaner.submit(self.threads.end_run, job.id))
+            outcome = attempt.left_transaction_open(outcome, job) if left_open else outcome
         del self.jobs[job.id]
         # All that end in one turn of the loop go in one frame.
         if not self._endings:
@@ -98,7 +100,7 @@ class SharedRunner:
     def _in_thread(self, target: Target, job: Job[Any]) -> None:
         self._note_start(job)
         outcome: Outcome = attempt.run(target, job)
-        if sessions.end() | self.threads.end_run(job.claim):
+        if sessions.end() | self.threads.end_run(job.id):
             outcome = attempt.left_transaction_open(outcome, job)
         connections.close_all()
         del self.jobs[job.id]
@@ -109,8 +111,8 @@ class SharedRunner:
             self.channel.writer.send(frames.Started(job.id, clock.timestamp()))
 
 
-class _GuardedThreads(ThreadPoolExecutor):
-    """For `sync_to_async` and `to_thread`. No call may leave a transaction open for another run's call to end up in."""
+class _GuardedThread(ThreadPoolExecutor):
+    """The thread of `sync_to_async`. No call may leave a transaction open for another run's call to end up in."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
         def guarded() -> Any:

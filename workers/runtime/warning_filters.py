@@ -1,0 +1,49 @@
+"""Undoing the warning filters that a job sets, but not those of a module that it imports.
+
+A module stays imported, and would never set its filters again.
+"""
+
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+
+class WarningFilters:
+    def __init__(self) -> None:
+        self._kept: list[object] = [*warnings.filters]
+        #: Those that imports have set since the last `restore`.
+        self._imported: list[object] = []
+        warnings.filterwarnings = self._noting(warnings.filterwarnings)
+        warnings.simplefilter = self._noting(warnings.simplefilter)
+
+    def _noting(self, add_filter: Callable[..., None]) -> Callable[..., None]:
+        @wraps(add_filter)
+        def noting(*args: Any, **named: Any) -> None:
+            before = [*warnings.filters]
+            add_filter(*args, **named)
+            if _is_importing():
+                self._imported += [one for one in warnings.filters if not _is_among(one, before)]
+
+        return noting
+
+    def restore(self) -> None:
+        if self._imported or warnings.filters != self._kept:
+            # An import may have set one only for a moment, inside `catch_warnings`. That one has gone again.
+            present = [one for one in warnings.filters if _is_among(one, [*self._imported, *self._kept])]
+            self._kept = present + [one for one in self._kept if one not in present]
+            self._imported = []
+            warnings.resetwarnings()
+            warnings.filters.extend(self._kept)  # type: ignore[attr-defined]
+
+
+def _is_among(one: object, filters: Sequence[object]) -> bool:
+    """By identity, since the job may have set an equal one."""
+    return any(one is other for other in filters)
+
+
+def _is_importing() -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code.co_filename == "<frozen importlib._bootstrap>" for frame, _ in frames)
