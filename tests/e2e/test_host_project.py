@@ -92,7 +92,9 @@ def test_the_hosts_periodic_tasks_fire_once_with_two_beats_and_a_change_of_leade
 def test_a_prefork_worker_has_one_fork_server_for_its_pool_and_leaves_nothing_behind(shop):
     worker = shop.start("celery", "worker", "--concurrency", 2, "--max-tasks-per-child", 1)
     assert eventually(shop.serving) == [worker.pid]
-    assert len(shop.processes("fork_server")) == 1
+    # A runner has the command line of the fork server that it was forked from.
+    forked = shop.processes("fork_server")
+    assert len([process for process in forked if process.parent() not in forked]) == 1
     shop.command("alive", "worker")
     assert "No beat is at work" in shop.command("alive", "beat", check=False).stderr
 
