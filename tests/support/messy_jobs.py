@@ -6,6 +6,7 @@ import io
 import json
 import logging.config
 import logging.handlers
+import multiprocessing.pool
 import os
 import queue
 import random
@@ -104,6 +105,7 @@ MESSES = {
     "seed": lambda: random.seed(0),
     "state of random": lambda: random.setstate(random.Random(0).getstate()),
     "warnings": lambda: warnings.simplefilter("error"),
+    "repeated filter": lambda: warnings.filterwarnings("ignore", category=ResourceWarning),
     "stop signal": lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL),
     "nice": lambda: os.nice(1),
     "limit": lambda: resource.setrlimit(resource.RLIMIT_CPU, (1000, 1000)),
@@ -118,7 +120,7 @@ def use_the_process(job):
     code = subprocess.run("echo '<child>'; exit 3", shell=True).returncode
     seen = [code, signal.getsignal(signal.SIGPIPE), [*signal.pthread_sigmask(signal.SIG_BLOCK, [])]]
     seen += [os.nice(0), resource.getrlimit(resource.RLIMIT_CPU), random.random() == random.Random(0).random()]
-    seen += [warnings.filters[0][0], signal.getsignal(signal.SIGTERM) == signal.SIG_DFL]
+    seen += [repr(warnings.filters), signal.getsignal(signal.SIGTERM) == signal.SIG_DFL]
     MESSES.get(job.params["mess"], list)()
     return seen
 
@@ -221,6 +223,7 @@ initialised = ThreadPoolExecutor(1, initializer=lambda: connection.cursor().exec
 
 @handler
 def use_an_initialised_pool(job):
+    initialised.submit(lambda: connection.cursor().execute("SET work_mem = '8MB'") and None).result()
     return initialised.submit(lambda: connection.cursor().execute("SHOW lock_timeout").fetchone()[0]).result()
 
 
@@ -332,13 +335,55 @@ def share_the_pool(job):
         was_written.set()
 
 
+@handler(max_retries=0)
+def write_in_a_callback(job):
+    """The pool's thread is in the callback's transaction as the run ends."""
+
+    def write(_):
+        with transaction.atomic():
+            connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('in a callback')")
+            begun.set()
+            may_commit.wait()
+
+    may_commit.clear()
+    has_callback, begun = threading.Event(), threading.Event()
+    pool.submit(has_callback.wait).add_done_callback(write)
+    has_callback.set()
+    begun.wait()
+
+
+@handler(max_retries=0)
+def lose_the_pools_connection(job):
+    query = "SELECT pg_terminate_backend(pg_backend_pid())" if job.params["drop"] else "SELECT 1"
+    pool.submit(lambda: connection.cursor().execute(query) and None).result()
+
+
+@cache
+def other_pool():
+    return multiprocessing.pool.ThreadPool(1)
+
+
+@handler(max_retries=0)
+def use_another_kind_of_pool(job):
+    insert = "INSERT INTO auth_group (name) VALUES ('after a leak')"
+    other_pool().apply(begin if job.params["leak"] else lambda: connection.cursor().execute(insert) and None)
+
+
+def recovering_threads():
+    states = [ended(client.trigger(lose_the_pools_connection, {"drop": drop})).state for drop in (True, False)]
+    return (
+        states + [ended(client.trigger(use_another_kind_of_pool, {"leak": leak})).state for leak in (True, False)][1:]
+    )
+
+
 def innocent_threads():
     from django.contrib.auth.models import Group
 
     targets = commit_over_several_calls, leave_a_call_at_work, "noop", let_it_commit
+    targets += write_in_a_callback, let_it_commit
     runs = [ended(client.trigger(target)) for target in targets]
     runs += map(ended, client.trigger_many(share_the_pool, [{"first": True}, {"first": False}]))
-    rows = Group.objects.filter(name__in=["several calls", "left at work", "second run", "never committed"])
+    rows = Group.objects.exclude(name__in=["viewer", "operator", "editor"])
     return [run.state for run in runs], sorted(rows.values_list("name", flat=True))
 
 

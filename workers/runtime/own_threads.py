@@ -3,16 +3,20 @@
 import os
 import threading
 from collections.abc import Callable, Container, Iterator
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
+from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from schedulers import db
 from schedulers.lifecycle import waiting
 from workers.jobs.job import Job
 from workers.jobs.waiting import waiter_for
@@ -22,11 +26,22 @@ from workers.runtime import sessions
 running: ContextVar[int] = ContextVar("running")
 
 
+@dataclass
+class Use:
+    """What is known of one thread."""
+
+    #: The run that started it or, in a pool, gave it its latest call.
+    run_id: int | None = None
+    is_pooled: bool = False
+    #: Its pool's initializer has set its database session up, which a new connection would lose.
+    keeps_session: bool = False
+
+
 class OwnThreads:
     """Finds the transactions that jobs' threads abandon, and whose they are.
 
-    A transaction is abandoned once its thread has ended, or has finished the call that a pool gave it. A thread that is
-    still at work is left alone, since it may yet commit, and may be a helper that many runs share.
+    A transaction is abandoned if its thread has ended, or has finished the last call that a run gave its pool. Only a
+    thread itself may touch its connections while it lives, since nothing else knows whether it is using them.
     """
 
     def __init__(self) -> None:
@@ -34,19 +49,15 @@ class OwnThreads:
         self.current: int | None = None
         #: In a shared runner: the ids of its runs.
         self.shared: Container[int] | None = None
-        #: The run that started each thread or, for a pool's thread, gave it its latest call.
-        self._users: WeakKeyDictionary[threading.Thread, int | None] = WeakKeyDictionary()
-        self._pooled: WeakSet[threading.Thread] = WeakSet()
-        self._idle: WeakSet[threading.Thread] = WeakSet()
+        self._uses: WeakKeyDictionary[threading.Thread, Use] = WeakKeyDictionary()
         self._owners: dict[BaseDatabaseWrapper, threading.Thread] = {}
-        #: Unfinished runs that have had an abandoned transaction rolled back.
+        #: In an unshared runner: the pools' threads whose latest call has left a transaction open.
+        self._open: set[threading.Thread] = set()
+        #: The unfinished runs that have had a transaction rolled back.
         self._rolled_back: set[int] = set()
-        # Keeps an idle thread from starting a call while its connection is being closed.
-        self._lock = threading.Lock()
         self._note_starts()
         self._note_calls()
         connection_created.connect(self._note_connection)
-        os.register_at_fork(after_in_child=self._forget_parent)
 
     def _note_starts(self) -> None:
         """Python keeps no record of who starts a thread."""
@@ -54,7 +65,7 @@ class OwnThreads:
 
         @wraps(start)
         def noting(thread: threading.Thread) -> None:
-            self._users[thread] = self._run_id()
+            self._uses[thread] = Use(self._run_id())
             start(thread)
 
         threading.Thread.start = noting  # type: ignore[method-assign,assignment]
@@ -64,95 +75,100 @@ class OwnThreads:
 
         @wraps(submit)
         def noting(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+            # Python 3.14 has a subclass that pickles each call for another interpreter.
+            if isinstance(pool, getattr(futures, "InterpreterPoolExecutor", ())):
+                return submit(pool, function, *args, **named)
             return submit(pool, self._call, self._run_id(), function, *args, **named)
 
         ThreadPoolExecutor.submit = noting  # type: ignore[method-assign,assignment]
 
-    def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
-        """On a pool's thread. One run's calls may share a transaction, but another run's start clean."""
-        thread = threading.current_thread()
-        with self._lock:
-            if thread not in self._pooled:
-                # What the pool's initializer has set is meant to last.
-                for connection in self._connections_of(thread):
-                    sessions.accept(connection)
-            elif self._users[thread] not in (run_id, None):
-                self._clean(self._connections_of(thread))
-            self._users[thread] = run_id
-            self._pooled.add(thread)
-            self._idle.discard(thread)
-        try:
-            return function(*args, **named)
-        finally:
-            self._idle.add(thread)
-
-    def _connections_of(self, thread: threading.Thread) -> list[BaseDatabaseWrapper]:
-        return [connection for connection, owner in list(self._owners.items()) if owner is thread]
-
     def _note_connection(self, connection: BaseDatabaseWrapper, **_: object) -> None:
-        if (thread := threading.current_thread()) is not threading.main_thread():
+        if (thread := threading.current_thread()) in self._uses:
             self._owners[connection] = thread
 
-    def _forget_parent(self) -> None:
-        """A process that a job forks must not close its parent's connections, or wait for a lock that nobody holds."""
-        self._owners, self._lock = {}, threading.Lock()
-
     def _run_id(self) -> int | None:
-        thread = threading.current_thread()
-        return running.get(self.current if thread is threading.main_thread() else self._users.get(thread))
+        """The unfinished run that the calling thread works for, if that is known."""
+        if (thread := threading.current_thread()) is threading.main_thread():
+            return running.get(self.current)
+        run_id = running.get(use.run_id if (use := self._uses.get(thread)) else None)
+        return run_id if self._is_unfinished(run_id) else None
 
     def _is_unfinished(self, run_id: int | None) -> bool:
         return run_id is not None and (run_id == self.current or run_id in (self.shared or ()))
 
     def caller(self) -> int | None:
-        """In a shared runner: the unfinished run whose call this pool's thread is making, if any."""
-        if self.shared is None or (thread := threading.current_thread()) not in self._pooled:
-            return None
-        return run_id if self._is_unfinished(run_id := self._users[thread]) else None
+        """In a shared runner: the run whose call this pool's thread is making, if any."""
+        use = None if self.shared is None else self._uses.get(threading.current_thread())
+        return self._run_id() if use and use.is_pooled else None
 
     @property
     def is_between_runs(self) -> bool:
         return self.current is None and self.shared is None
 
-    def _abandoned(self, ending: int) -> list[BaseDatabaseWrapper]:
-        """The connections to close as this run ends. Those of another unfinished run wait for its own end."""
-        return [
-            connection
-            for connection, thread in list(self._owners.items())
-            if ((user := self._users.get(thread)) == ending or not self._is_unfinished(user))
-            if not thread.is_alive() or (thread in self._idle and user is not None)
-        ]
+    # On a pool's thread.
+
+    def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
+        use = self._uses.setdefault(threading.current_thread(), Use())
+        if not use.is_pooled:
+            use.is_pooled = True
+            use.keeps_session = any(map(sessions.is_changed, connections.all(initialized_only=True)))
+        elif run_id is not None and use.run_id not in (run_id, None) and not use.keeps_session:
+            sessions.end()
+        use.run_id = run_id
+        try:
+            return function(*args, **named)
+        finally:
+            self._end_call(run_id)
+
+    def _end_call(self, run_id: int | None) -> None:
+        opened = connections.all(initialized_only=True)
+        in_transaction = list(filter(db.in_transaction, opened))
+        self._open.discard(thread := threading.current_thread())
+        if not in_transaction:
+            sessions.close_broken(opened)
+        elif run_id is not None and run_id == self.current:
+            # It has the pool to itself, so a later call of the same run may commit.
+            self._open.add(thread)
+        elif run_id is not None:
+            sessions.end(in_transaction)
+            if self._is_unfinished(run_id):
+                self._rolled_back.add(run_id)
+
+    # At the end of a run.
 
     def need_cleaning(self, run_id: int) -> bool:
         """Whether `end_run` is worth calling. Unlike that, it never blocks, so an event loop may ask."""
-        if not (self._owners or self._rolled_back):
-            return False
-        return run_id in self._rolled_back or any(map(self._needs_closing, self._abandoned(run_id)))
-
-    def _needs_closing(self, connection: BaseDatabaseWrapper) -> bool:
-        thread = self._owners.get(connection)
-        return bool(thread and not thread.is_alive()) or connection.in_atomic_block or sessions.is_changed(connection)
+        return run_id in self._rolled_back or bool(self._owners and self._of_ended_threads(run_id))
 
     def end_run(self, run_id: int) -> bool:
-        """Close the abandoned connections. Returns whether this run's threads left a transaction open."""
-        if not (self._owners or self._rolled_back):
-            return False
-        with self._lock:
-            self._clean(self._abandoned(run_id))
-            left_open = run_id in self._rolled_back
-            self._rolled_back.discard(run_id)
+        """Close the connections of threads that have ended. Returns whether the run has abandoned a transaction."""
+        left_open = run_id in self._rolled_back or bool(self._open)
+        self._rolled_back.discard(run_id)
+        for connection in self._of_ended_threads(run_id) if self._owners else ():
+            if (thread := self._owners.pop(connection, None)) is not None:
+                self._open.discard(thread)
+                connection.inc_thread_sharing()
+                left_open |= sessions.end([connection], close_all=True) and self._uses[thread].run_id == run_id
         return left_open
 
-    def _clean(self, connections: list[BaseDatabaseWrapper]) -> None:
-        for connection in connections:
-            thread = self._owners[connection]
-            connection.inc_thread_sharing()
-            was_open = sessions.end([connection], close_all=not thread.is_alive())
-            connection.dec_thread_sharing()
-            if connection.connection is None:
-                del self._owners[connection]
-            if was_open and (user := self._users.get(thread)) is not None and self._is_unfinished(user):
-                self._rolled_back.add(user)
+    def _of_ended_threads(self, ending: int) -> list[BaseDatabaseWrapper]:
+        """Those of another unfinished run are left for its own end."""
+        ended = ((one, self._uses[thread]) for one, thread in list(self._owners.items()) if not thread.is_alive())
+        return [one for one, use in ended if use.run_id == ending or not self._is_unfinished(use.run_id)]
+
+    def hold_a_transaction(self) -> bool:
+        """Whether a later job's writes could end up in a live thread's transaction, so that the runner must retire.
+
+        One that `atomic` has begun, on a thread that is no pool's, ends with its block.
+        """
+        for connection, thread in list(self._owners.items()) if self._owners else ():
+            use = self._uses[thread]
+            # Its own thread may be closing it.
+            with suppress(connection.Database.Error):  # type: ignore[attr-defined]
+                is_raw = not connection.in_atomic_block and db.in_transaction(connection)
+                if is_raw and use.run_id is not None and not use.is_pooled:
+                    return True
+        return bool(self._open)
 
 
 class ThreadWaiter(waiting.Waiter):

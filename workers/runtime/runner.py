@@ -58,11 +58,11 @@ class Runner:
         _handle(handlers)
         processes.signal_on_parent_death(signal.SIGHUP)
         _let_forked_children_be_terminated()
+        self.threads = OwnThreads()
         # Tracing, error reporting and connection pools are commonly set up on this signal, in each process of a pool.
         celery_signals.worker_process_init.send(sender=None)
         # A receiver may have set handlers of its own.
         _handle(handlers)
-        self.threads = OwnThreads()
         capture_output(self.host, self.threads)
         faulthandler.enable()
         self.hygiene = Hygiene(handlers)
@@ -118,7 +118,7 @@ class Runner:
         if key not in self.ran:
             self.ran.add(key)
             self.hygiene.accept_size()
-        return not (still_waits or self.hygiene.is_worn_out())
+        return not (still_waits or threads.hold_a_transaction() or self.hygiene.is_worn_out())
 
 
 def _handle(handlers: Mapping[signal.Signals, Callable[..., object]]) -> None:

@@ -1,7 +1,7 @@
 """Keeping one job's database transaction and session away from the next. An unchanged connection is used again."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -40,11 +40,6 @@ def watch() -> None:
     connection_created.connect(_watch_session)
 
 
-def accept(connection: Any) -> None:
-    """Count the connection's session as unchanged."""
-    connection.session_changed = False
-
-
 def is_changed(connection: BaseDatabaseWrapper) -> bool:
     return connection.connection is not None and (
         not connection.autocommit or getattr(connection, "session_changed", False)
@@ -67,6 +62,15 @@ def end(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = Fa
     return left_open
 
 
+def close_broken(opened: Sequence[BaseDatabaseWrapper]) -> None:
+    """A connection that the server has dropped would otherwise fail every later query of this thread."""
+    for connection in opened:
+        if connection.errors_occurred and connection.connection is not None:
+            connection.errors_occurred = False
+            if not connection.is_usable():
+                end([connection], close_all=True)
+
+
 def changes_session(sql: object) -> bool:
     """True when in doubt, which only costs the next job a new connection."""
     if not isinstance(sql, str):
@@ -77,7 +81,7 @@ def changes_session(sql: object) -> bool:
 
 
 def _watch_session(connection: Any, **_: object) -> None:
-    accept(connection)
+    connection.session_changed = False
     if _note_changes not in connection.execute_wrappers:
         # Django removes a wrapper that a job adds from the end of the list.
         connection.execute_wrappers.insert(0, _note_changes)

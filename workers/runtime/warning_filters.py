@@ -14,8 +14,9 @@ from typing import Any
 class WarningFilters:
     def __init__(self) -> None:
         self._kept: list[object] = [*warnings.filters]
-        #: Those that imports have set since the last `restore`.
-        self._imported: list[object] = []
+        #: Those that imports have set since the last `restore`, at the front of the list and at its end.
+        self._first: list[object] = []
+        self._last: list[object] = []
         warnings.filterwarnings = self._noting(warnings.filterwarnings)
         warnings.simplefilter = self._noting(warnings.simplefilter)
 
@@ -25,16 +26,18 @@ class WarningFilters:
             before = [*warnings.filters]
             add_filter(*args, **named)
             if _is_importing():
-                self._imported += [one for one in warnings.filters if not _is_among(one, before)]
+                for place, one in enumerate(warnings.filters):
+                    if not _is_among(one, before):
+                        (self._last if place else self._first).append(one)
 
         return noting
 
     def restore(self) -> None:
-        if self._imported or warnings.filters != self._kept:
+        if self._first or self._last or warnings.filters != self._kept:
             # An import may have set one only for a moment, inside `catch_warnings`. That one has gone again.
-            present = [one for one in warnings.filters if _is_among(one, [*self._imported, *self._kept])]
-            self._kept = present + [one for one in self._kept if one not in present]
-            self._imported = []
+            first, last = ([f for f in warnings.filters if _is_among(f, added)] for added in (self._first, self._last))
+            self._kept = [*first, *(one for one in self._kept if one not in first), *last]
+            self._first, self._last = [], []
             warnings.resetwarnings()
             warnings.filters.extend(self._kept)  # type: ignore[attr-defined]
 
