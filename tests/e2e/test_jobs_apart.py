@@ -49,11 +49,21 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
     assert (waited, next_result) == (1, 2)
     assert ["left a database transaction open" in str(one) for one in (reason, *reasons)] == [True] * 5
     if database == "postgres":
-        sessions, recovered, [states, rows] = results(site, "sessions", "recovering_threads", "innocent_threads")
+        names = "sessions", "recovering_threads", "connections_of_ended_threads", "innocent_threads"
+        sessions, recovered, still_open, [states, rows] = results(site, *names)
+        assert still_open == 1
         assert sessions == ["0"] * 4 + ["3s"] * 2
         assert recovered == ["failed", "succeeded", "succeeded"]
-        assert states == [*["succeeded"] * 6, "failed", "succeeded"]
-        assert rows == ["after a leak", "in a callback", "left at work", "second run", "several calls"]
+        assert states == [*["succeeded"] * 9, "failed", "failed", "succeeded"]
+        assert rows == [
+            "after a leak",
+            "by hand",
+            "in a callback",
+            "left at work",
+            "lent",
+            "second run",
+            "several calls",
+        ]
 
 
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):

@@ -23,7 +23,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import cache, partial
 
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 from django.utils import timezone, translation
 
 from schedulers import client
@@ -326,7 +326,7 @@ def let_it_commit(job):
 def share_the_pool(job):
     """The first run abandons a transaction, and lasts until the second has written on the same thread."""
     if job.params["first"]:
-        pool.submit(begin).result()
+        pool.submit(begin).exception()
         was_begun.set()
         was_written.wait()
     else:
@@ -369,6 +369,61 @@ def use_another_kind_of_pool(job):
     other_pool().apply(begin if job.params["leak"] else lambda: connection.cursor().execute(insert) and None)
 
 
+@handler(max_retries=0)
+def commit_by_hand_later(job):
+    def write():
+        transaction.set_autocommit(False)
+        connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('by hand')")
+        begun.set()
+        may_commit.wait()
+        transaction.commit()
+
+    may_commit.clear()
+    begun = threading.Event()
+    kept.append(thread := threading.Thread(target=write))
+    thread.start()
+    begun.wait()
+
+
+@handler(max_retries=0)
+def await_that_commit(job):
+    may_commit.set()
+    kept.pop().join()
+
+
+@handler(max_retries=0)
+def lend_the_connection(job):
+    lent = connections["default"]
+    lent.inc_thread_sharing()
+    with (
+        transaction.atomic(),
+        ThreadPoolExecutor(1, initializer=connections.__setitem__, initargs=["default", lent]) as own,
+    ):
+        own.submit(
+            lambda: connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('lent')") and None
+        ).result()
+    lent.dec_thread_sharing()
+
+
+@handler(per_process=5, max_retries=0)
+def go_on_after_a_rollback(job):
+    pool.submit(begin).result()
+    pool.submit(lambda: connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('half')") and None).result()
+
+
+@handler(per_process=5)
+def use_many_pools(job):
+    def look():
+        seen.append(connections["default"])
+        connection.ensure_connection()
+
+    seen = []
+    for _ in range(5):
+        with ThreadPoolExecutor(1) as own:
+            own.submit(look).result()
+    return sum(one.connection is not None for one in seen)
+
+
 def recovering_threads():
     states = [ended(client.trigger(lose_the_pools_connection, {"drop": drop})).state for drop in (True, False)]
     return (
@@ -376,11 +431,16 @@ def recovering_threads():
     )
 
 
+def connections_of_ended_threads():
+    return result(use_many_pools)
+
+
 def innocent_threads():
     from django.contrib.auth.models import Group
 
     targets = commit_over_several_calls, leave_a_call_at_work, "noop", let_it_commit
-    targets += write_in_a_callback, let_it_commit
+    targets += write_in_a_callback, let_it_commit, commit_by_hand_later, await_that_commit, lend_the_connection
+    targets += (go_on_after_a_rollback,)
     runs = [ended(client.trigger(target)) for target in targets]
     runs += map(ended, client.trigger_many(share_the_pool, [{"first": True}, {"first": False}]))
     rows = Group.objects.exclude(name__in=["viewer", "operator", "editor"])

@@ -18,7 +18,9 @@ from django.db.backends.signals import connection_created
 
 from schedulers import db
 from schedulers.lifecycle import waiting
+from workers.jobs.errors import JobFailed
 from workers.jobs.job import Job
+from workers.jobs.steps import LEFT_OPEN
 from workers.jobs.waiting import waiter_for
 from workers.runtime import sessions
 
@@ -84,6 +86,7 @@ class OwnThreads:
 
     def _note_connection(self, connection: BaseDatabaseWrapper, **_: object) -> None:
         if (thread := threading.current_thread()) in self._uses:
+            self._close_abandoned()
             self._owners[connection] = thread
 
     def _run_id(self) -> int | None:
@@ -109,19 +112,24 @@ class OwnThreads:
 
     def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
         use = self._uses.setdefault(threading.current_thread(), Use())
+        is_next_run = self.shared is None and run_id is not None and use.run_id not in (run_id, None)
         if not use.is_pooled:
-            use.is_pooled = True
-            use.keeps_session = any(map(sessions.is_changed, connections.all(initialized_only=True)))
-        elif run_id is not None and use.run_id not in (run_id, None) and not use.keeps_session:
-            sessions.end()
+            use.is_pooled, use.keeps_session = True, any(map(sessions.is_changed, _own_connections()))
+        elif is_next_run and not use.keeps_session:
+            sessions.end(_own_connections())
         use.run_id = run_id
         try:
-            return function(*args, **named)
+            result = function(*args, **named)
         finally:
-            self._end_call(run_id)
+            was_rolled_back = self._end_call(run_id)
+        if was_rolled_back:
+            # Otherwise the job's next calls would go on outside the transaction, and each would be committed.
+            raise JobFailed(f"A call {LEFT_OPEN}")
+        return result
 
-    def _end_call(self, run_id: int | None) -> None:
-        opened = connections.all(initialized_only=True)
+    def _end_call(self, run_id: int | None) -> bool:
+        """Returns whether it has rolled a transaction back."""
+        opened = _own_connections()
         in_transaction = list(filter(db.in_transaction, opened))
         self._open.discard(thread := threading.current_thread())
         if not in_transaction:
@@ -130,45 +138,65 @@ class OwnThreads:
             # It has the pool to itself, so a later call of the same run may commit.
             self._open.add(thread)
         elif run_id is not None:
-            sessions.end(in_transaction)
-            if self._is_unfinished(run_id):
-                self._rolled_back.add(run_id)
+            self._blame(run_id)
+            return sessions.end(in_transaction)
+        return False
+
+    def _blame(self, run_id: int | None) -> None:
+        if run_id is not None and self._is_unfinished(run_id):
+            self._rolled_back.add(run_id)
 
     # At the end of a run.
 
     def need_cleaning(self, run_id: int) -> bool:
         """Whether `end_run` is worth calling. Unlike that, it never blocks, so an event loop may ask."""
-        return run_id in self._rolled_back or bool(self._owners and self._of_ended_threads(run_id))
+        has_ended = bool(self._owners) and not all(thread.is_alive() for thread in list(self._owners.values()))
+        return has_ended or run_id in self._rolled_back
 
     def end_run(self, run_id: int) -> bool:
-        """Close the connections of threads that have ended. Returns whether the run has abandoned a transaction."""
+        """Returns whether the run has abandoned a transaction."""
+        if self._owners:
+            self._close_abandoned()
         left_open = run_id in self._rolled_back or bool(self._open)
         self._rolled_back.discard(run_id)
-        for connection in self._of_ended_threads(run_id) if self._owners else ():
-            if (thread := self._owners.pop(connection, None)) is not None:
-                self._open.discard(thread)
-                connection.inc_thread_sharing()
-                left_open |= sessions.end([connection], close_all=True) and self._uses[thread].run_id == run_id
         return left_open
 
-    def _of_ended_threads(self, ending: int) -> list[BaseDatabaseWrapper]:
-        """Those of another unfinished run are left for its own end."""
-        ended = ((one, self._uses[thread]) for one, thread in list(self._owners.items()) if not thread.is_alive())
-        return [one for one, use in ended if use.run_id == ending or not self._is_unfinished(use.run_id)]
+    def _close_abandoned(self) -> None:
+        """A connection outlives its thread, and so would its transaction and its locks."""
+        for connection, thread in list(self._owners.items()):
+            if thread.is_alive():
+                continue
+            # Several threads may be here at once, so the blame is noted before the connection is taken.
+            if _in_transaction(connection):
+                self._blame(self._uses[thread].run_id)
+            self._open.discard(thread)
+            if self._owners.pop(connection, None) is not None:
+                connection.inc_thread_sharing()
+                sessions.end([connection], close_all=True)
 
     def hold_a_transaction(self) -> bool:
         """Whether a later job's writes could end up in a live thread's transaction, so that the runner must retire.
 
-        One that `atomic` has begun, on a thread that is no pool's, ends with its block.
+        Outside a `ThreadPoolExecutor`, only a plain BEGIN counts. `atomic` ends its own, and turns `autocommit` off.
         """
         for connection, thread in list(self._owners.items()) if self._owners else ():
             use = self._uses[thread]
-            # Its own thread may be closing it.
-            with suppress(connection.Database.Error):  # type: ignore[attr-defined]
-                is_raw = not connection.in_atomic_block and db.in_transaction(connection)
-                if is_raw and use.run_id is not None and not use.is_pooled:
-                    return True
+            is_plain = connection.autocommit and sessions.is_changed(connection) and not connection.in_atomic_block
+            if is_plain and use.run_id is not None and not use.is_pooled and _in_transaction(connection):
+                return True
         return bool(self._open)
+
+
+def _own_connections() -> list[BaseDatabaseWrapper]:
+    """The calling thread's, but for any that another thread has lent it."""
+    return [one for one in connections.all(initialized_only=True) if not one.allow_thread_sharing]
+
+
+def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
+    """False on an error, since another thread may be closing the connection."""
+    with suppress(connection.Database.Error):  # type: ignore[attr-defined]
+        return db.in_transaction(connection)
+    return False
 
 
 class ThreadWaiter(waiting.Waiter):

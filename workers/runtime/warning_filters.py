@@ -30,6 +30,8 @@ class WarningFilters:
                     if not _is_among(one, before):
                         (self._last if place else self._first).append(one)
 
+        # Python 3.14 defines these in another module, and pickle finds a function by its module and name.
+        noting.__module__ = warnings.__name__
         return noting
 
     def restore(self) -> None:
