@@ -1,5 +1,6 @@
 """Keeping one job's leftovers away from the next. It runs after every job, so each check must be very cheap."""
 
+import _signal  # type: ignore[import-not-found]
 import decimal
 import fcntl
 import locale
@@ -87,7 +88,8 @@ class Hygiene:
         """`own_signals` are those that the runner itself handles."""
         self._settings = Settings.now()
         self._output, self._limits = os.dup(1), _limits()
-        self._handlers = {number: signal.getsignal(number) for number in (*SIGNALS, *own_signals)}
+        # `signal.getsignal` tries to turn each handler into an enum, which would cost as much as a quick job does.
+        self._handlers = {number: _signal.getsignal(number) for number in (*SIGNALS, *own_signals)}
         self._blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         self._disabled = {logger for logger in _loggers() if logger.disabled}
         self._variables = dict(os.environ)
@@ -123,7 +125,7 @@ class Hygiene:
             os.dup2(self._output, descriptor)
         for number, handler in self._handlers.items():
             # It is None for a handler that C code has set, which Python cannot put back.
-            if handler is not None and signal.getsignal(number) is not handler:
+            if handler is not None and _signal.getsignal(number) != handler:
                 signal.signal(number, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
         if GENERATOR.gauss_next is not self._spare:
