@@ -100,7 +100,7 @@ class WatcherPages(DefinitionPages[Watcher]):
         return self.done(request, f"The file {file} will fire at the next poll.", self.url("change", watcher.pk))
 
 
-def _badge(file: WatchedFile, outcomes: list[receptions.Outcome]) -> str:
+def _badge(file: WatchedFile, outcomes: list[receptions.TriggerOutcome]) -> str:
     if file.is_about_to_fire:
         return markup.badge("about to fire", "busy")
     if not outcomes:

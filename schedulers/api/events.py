@@ -6,15 +6,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from schedulers import permissions
+from schedulers.api import schemas
 from schedulers.api.definitions import NamedQuery
 from schedulers.api.endpoints import Endpoint, Page, operation, route
 from schedulers.models import Event
 from schedulers.operations import model_fields, records
 from schedulers.triggers import events
 from schedulers.triggers.events import EventFields
-from schedulers.triggers.receptions import Outcome
 
-Shown: Any = model_fields.shown(Event, outcomes=list[Outcome])
+Shown: Any = model_fields.shown(Event, outcomes=list[schemas.Outcome])
 
 
 class Events(Endpoint):

@@ -1,5 +1,6 @@
 """The types of what `operations.records` returns, for the OpenAPI schema."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,6 +10,7 @@ from schedulers import models
 from schedulers.operations import model_fields, records
 from schedulers.operations.fields import ATTRIBUTES, SchedulerFields
 from schedulers.planning import status
+from schedulers.triggers.receptions import TriggerOutcome
 
 
 class Shape(BaseModel):
@@ -23,6 +25,12 @@ class Attempt(Shape):
     finished_at: datetime | None
     reason: str
     traceback: str
+
+
+# A schema takes its name from its class, and generated clients know this one as Outcome.
+@dataclass(frozen=True)
+class Outcome(TriggerOutcome):
+    __doc__ = TriggerOutcome.__doc__
 
 
 def _scheduler(example: models.Scheduler) -> Any:

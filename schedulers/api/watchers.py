@@ -13,10 +13,9 @@ from schedulers.api.definitions import Collection
 from schedulers.api.endpoints import Endpoint, Page, PageQuery, find, operation, route
 from schedulers.models import WatchedFile, Watcher
 from schedulers.operations import model_fields, records
-from schedulers.triggers.receptions import Outcome
 from schedulers.watchers import by_hand, editing
 
-File = model_fields.shown(WatchedFile, outcomes=list[Outcome])
+File = model_fields.shown(WatchedFile, outcomes=list[schemas.Outcome])
 
 
 class FileQuery(PageQuery):

@@ -101,7 +101,7 @@ class Found:
         return [records.execution(run) | ({"log_lines": self.lines[run.pk]} if self.lines else {}) for run in self.rows]
 
 
-class Step(NamedTuple):
+class Candidate(NamedTuple):
     """A run that the database found, or with no `run`, the end of a window."""
 
     position: Position
@@ -134,12 +134,12 @@ def find(wanted: Query, size: int, within: Executions | None = None, seconds: fl
     walks = [_walk(source, wanted, period, start, batch) for source in sources]
     last = None
 
-    def place(step: Step) -> tuple[datetime, float]:
+    def place(candidate: Candidate) -> tuple[datetime, float]:
         # A slot that plain SQL has made unreadable is None.
-        return step.position.slot or EPOCH, step.position.id or (math.inf if wanted.ascending else 0)
+        return candidate.position.slot or EPOCH, candidate.position.id or (math.inf if wanted.ascending else 0)
 
-    for step in heapq.merge(*walks, key=place, reverse=not wanted.ascending):
-        position, run, lines = step.position, step.run, step.lines
+    for candidate in heapq.merge(*walks, key=place, reverse=not wanted.ascending):
+        position, run, lines = candidate.position, candidate.run, candidate.lines
         # A run whose state changes between two queries may come from two sources.
         if run and run not in found.rows[-1:] and (lines or not wanted.log):
             if len(found.rows) == size:
@@ -203,7 +203,7 @@ def _by_slot(wanted: ExecutionFilter, within: Executions) -> list[Source]:
     return sources
 
 
-def _walk(source: Source, wanted: Query, period: Period, start: Position | None, batch: int) -> Iterator[Step]:
+def _walk(source: Source, wanted: Query, period: Period, start: Position | None, batch: int) -> Iterator[Candidate]:
     rows = selection.newest(source.rows.order_by("-scheduled_for") if wanted.by_slot else source.rows)
     near, far = period.upper, period.lower
     if ascending := wanted.ascending:
@@ -216,11 +216,11 @@ def _walk(source: Source, wanted: Query, period: Period, start: Position | None,
         )
         runs = list(rows.filter(left, end.reached(ascending) if end else far)[:batch])
         places = [Position(run.scheduled_for if wanted.by_slot else None, run.pk) for run in runs]
-        yield from map(Step, places, runs, log_search.of_runs(runs, wanted.log) if wanted.log else repeat(None))
+        yield from map(Candidate, places, runs, log_search.of_runs(runs, wanted.log) if wanted.log else repeat(None))
         if len(runs) == batch:
             start = places[-1]
         elif end:
-            yield Step(start := end)
+            yield Candidate(start := end)
         else:
             return
 

@@ -7,7 +7,7 @@ from schedulers import db
 from schedulers.db import bulk
 from schedulers.lifecycle.creation import Skip, SkipKind
 from schedulers.models import Period
-from schedulers.triggers.inputs import Origin, TriggerInput
+from schedulers.triggers.inputs import ChainStart, TriggerInput
 from schedulers.triggers.listeners import Listener
 from schedulers.triggers.types import summary
 
@@ -74,7 +74,7 @@ def _deadline(listener: Listener, slot: TriggerInput, records: PeriodRecords) ->
         listener.start(slot.key, slot.at, slot.texts)
 
 
-def _cause(listener: Listener, item: TriggerInput, origin: Origin, records: PeriodRecords) -> None:
+def _cause(listener: Listener, item: TriggerInput, origin: ChainStart, records: PeriodRecords) -> None:
     missed_deadline = None if origin.scheduled else _just_missed(listener, origin.at, records)
     if deadline := missed_deadline or listener.periods.after(origin.at):
         had_a_run = records.get(listener, deadline) is not None

@@ -7,7 +7,7 @@ from typing import Any
 from schedulers.lifecycle import follow_ups
 from schedulers.models import Event, FollowUp, Scheduler, SchedulerExecution, Step
 from schedulers.triggers import dispatch, inputs, topics
-from schedulers.triggers.inputs import Origin, TriggerInput
+from schedulers.triggers.inputs import ChainStart, TriggerInput
 
 ON = {"succeeded": "success", "failed": "failure"}
 
@@ -62,7 +62,7 @@ def _deliver(by_follow_up: Mapping[int, TriggerInput], now: datetime) -> dict[in
 def _of_event(event: Event, sender: dict[str, Any]) -> TriggerInput:
     """`sender` has the `depth` of the code that sent it, and its `trace` if it had one."""
     at, depth = event.received_at, sender["depth"]
-    cause, origin = inputs.cause_of(event), Origin(at, scheduled=False)
+    cause, origin = inputs.cause_of(event), ChainStart(at, scheduled=False)
     return TriggerInput(f"event-{event.pk}", [topics.event(event.name)], [cause | sender], at, origin, depth)
 
 

@@ -21,7 +21,7 @@ SCHEDULED_CAUSES = ("cron", "catch-up", "backfill")
 running_inputs: ContextVar[str | None] = ContextVar("running_inputs", default=None)
 
 
-class Origin(NamedTuple):
+class ChainStart(NamedTuple):
     """What began a chain of runs. It decides the period to which every run of the chain belongs."""
 
     at: datetime
@@ -47,7 +47,7 @@ class TriggerInput:
     causes: Sequence[Cause]
     at: datetime
     #: None for a chain that began with a manual or backfill run.
-    origin: Origin | None
+    origin: ChainStart | None
     #: How many runs led to it.
     depth: int = 0
     #: An execution's id. If set, the input counts only once for that execution, however often it is retried.
@@ -111,12 +111,12 @@ def depth_after(causes: Sequence[Cause] | None) -> int:
     return 1 + max((cause.get("depth", 0) for cause in causes or ()), default=0)
 
 
-def _origin(execution: SchedulerExecution) -> Origin | None:
+def _origin(execution: SchedulerExecution) -> ChainStart | None:
     if execution.cause in ("manual", "backfill", "rerun"):
         return None
     if not execution.inputs:
-        return Origin(execution.scheduled_for, scheduled=True)
+        return ChainStart(execution.scheduled_for, scheduled=True)
     origins = [
         cause.get("origin", {"at": cause["at"], "scheduled": cause["type"] == "time"}) for cause in execution.inputs
     ]
-    return max((Origin(datetime.fromisoformat(o["at"]), o["scheduled"]) for o in origins if o), default=None)
+    return max((ChainStart(datetime.fromisoformat(o["at"]), o["scheduled"]) for o in origins if o), default=None)

@@ -23,7 +23,7 @@ HELD = "It met one condition, and the others were not met."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TriggerOutcome:
     """What one scheduler made of a file or an event: an execution, or the reason for none."""
 
     scheduler_id: int | None
@@ -70,11 +70,11 @@ def record_runs(listeners: Sequence[Listener]) -> None:
     )
 
 
-def of_events(events: Sequence[Event]) -> list[list[Outcome]]:
+def of_events(events: Sequence[Event]) -> list[list[TriggerOutcome]]:
     return _outcomes([topics.digest(event.pk) for event in events])
 
 
-def of_files(files: Sequence[WatchedFile]) -> list[list[Outcome]]:
+def of_files(files: Sequence[WatchedFile]) -> list[list[TriggerOutcome]]:
     """The outcomes of each file's latest firing. A file that has changed since, and is waiting, has none."""
     return _outcomes([topics.digest(file.watcher_id, file.name) if file.state == "fired" else "" for file in files])
 
@@ -100,7 +100,7 @@ def _subject(cause: Cause) -> str:
     return topics.digest(cause["watcher_id"], db.storable(cause["name"], 4096))
 
 
-def _outcomes(subjects: Sequence[str]) -> list[list[Outcome]]:
+def _outcomes(subjects: Sequence[str]) -> list[list[TriggerOutcome]]:
     """An empty list means that nothing is on record: it has yet to be passed on, or its records have been pruned."""
     stored = Reception.objects.filter(subject__in=subjects)
     # A file may have fired many times.
@@ -121,7 +121,7 @@ def _outcomes(subjects: Sequence[str]) -> list[list[Outcome]]:
         run = runs.get((scheduler_id, row.execution_key))
         reason = (run.skip_reason or "") if run else row.reason or "Its run has been pruned."
         found[subject].append(
-            Outcome(
+            TriggerOutcome(
                 scheduler_id, names.get(scheduler_id or 0), run.pk if run else None, run.state if run else None, reason
             )
         )

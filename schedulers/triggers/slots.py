@@ -12,7 +12,7 @@ from schedulers.text import wording
 from schedulers.timing import plans
 from schedulers.timing.series import INSTANT
 from schedulers.timing.slots import key
-from schedulers.triggers.inputs import Origin, TriggerInput
+from schedulers.triggers.inputs import ChainStart, TriggerInput
 from schedulers.triggers.listeners import Listener
 
 
@@ -51,6 +51,8 @@ def _due(listener: Listener, trigger: Trigger, cursor: datetime, now: datetime) 
         listener.skip(f"{key('missed', gap.first)}-{trigger.pk}", gap.first, [], skip, gap.size)
     cause = {"type": "time", "schedule": trigger.schedule, "deadline": listener.has_deadlines}
     return [
-        TriggerInput(key("time", at), [trigger.topic], [cause | {"at": at.isoformat()}], at, Origin(at, scheduled=True))
+        TriggerInput(
+            key("time", at), [trigger.topic], [cause | {"at": at.isoformat()}], at, ChainStart(at, scheduled=True)
+        )
         for at, _ in due.run
     ]

@@ -14,7 +14,7 @@ from schedulers.watchers.folders import Folder, Listing
 SETTLING = "its size and time have not settled yet."
 
 
-class Verdict(NamedTuple):
+class FileCheck(NamedTuple):
     #: What it waits for. Nothing, if it is complete.
     reason: str = ""
     #: What its cause tells beyond the file itself.
@@ -23,38 +23,38 @@ class Verdict(NamedTuple):
     rejected: str = ""
 
 
-def of_file(watcher: Watcher, listing: Listing, name: str, settled: bool) -> Verdict:
+def of_file(watcher: Watcher, listing: Listing, name: str, settled: bool) -> FileCheck:
     if watcher.marker:
         folder, base = posixpath.split(name)
         names = [watcher.marker.replace("*", part) for part in (base, posixpath.splitext(base)[0])]
         markers = [entry for marker in names if (entry := listing.files.get(posixpath.join(folder, marker)))]
         if not markers:
-            return Verdict(f"its marker, {names[0]}, is not there.")
+            return FileCheck(f"its marker, {names[0]}, is not there.")
         # A marker from an earlier delivery says nothing about this one, which must then settle.
         if max(marker.arrived for marker in markers) >= listing.files[name].arrived > 0:
-            return Verdict()
-    return Verdict("" if settled else SETTLING)
+            return FileCheck()
+    return FileCheck("" if settled else SETTLING)
 
 
-def of_feed(folder: Folder, listing: Listing, name: str, settled: bool, last: Verdict) -> Verdict:
+def of_feed(folder: Folder, listing: Listing, name: str, settled: bool, last: FileCheck) -> FileCheck:
     if name.endswith(".fin"):
-        return Verdict(details={"records": None, "files": _beside(folder, listing, name)})
+        return FileCheck(details={"records": None, "files": _beside(folder, listing, name)})
     try:
         manifests.check_size(size := listing.files[name].size)
         manifest = manifests.parse(folder.read(name, size))
     except manifests.ManifestError as error:
-        return Verdict(f"{error}.")
+        return FileCheck(f"{error}.")
     if not (manifest.adds_up or settled):
-        return Verdict(SETTLING)
+        return FileCheck(SETTLING)
 
     files = {posixpath.join(posixpath.dirname(name), file.name): file for file in manifest.files}
     for path, file in files.items():
         if (entry := listing.files.get(path)) is None:
-            return Verdict(f"{file.name} is missing.")
+            return FileCheck(f"{file.name} is missing.")
         if entry.link:
-            return Verdict(f"{file.name} is a link, which could lead out of the folder.")
+            return FileCheck(f"{file.name} is a link, which could lead out of the folder.")
         if entry.size != file.size:
-            return Verdict(f"{file.name} has {entry.size} bytes, and the manifest says {file.size}.")
+            return FileCheck(f"{file.name} has {entry.size} bytes, and the manifest says {file.size}.")
     entries = [folder.timed(path, listing.files[path]) for path in (name, *files)]
     versions = topics.digest([(entry.version, entry.arrived) for entry in entries])
     if versions == last.rejected:
@@ -64,9 +64,9 @@ def of_feed(folder: Folder, listing: Listing, name: str, settled: bool, last: Ve
             # A file may yet change within the second that its time shows, so a fresh one is read again.
             newest = max(entry.arrived for entry in entries[1:])
             rejected = versions if clock.timestamp() - newest > 60 else ""
-            return Verdict(f"{file.name} has the MD5 digest {md5}, and the manifest says {file.md5}.", None, rejected)
+            return FileCheck(f"{file.name} has the MD5 digest {md5}, and the manifest says {file.md5}.", None, rejected)
     listed = [{"path": folder.address(path), **asdict(file)} for path, file in files.items()]
-    return Verdict(details={"records": manifest.records, "files": listed})
+    return FileCheck(details={"records": manifest.records, "files": listed})
 
 
 def _beside(folder: Folder, listing: Listing, marker: str) -> list[dict[str, object]]:

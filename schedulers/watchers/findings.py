@@ -11,7 +11,7 @@ from schedulers import db
 from schedulers.models import WatchedFile, Watcher
 from schedulers.triggers.types import Cause
 from schedulers.watchers import completeness, versions
-from schedulers.watchers.completeness import SETTLING, Verdict
+from schedulers.watchers.completeness import SETTLING, FileCheck
 from schedulers.watchers.folders import Entry, Folder, Listing
 from schedulers.watchers.patterns import Selector, shown
 
@@ -19,7 +19,7 @@ State = WatchedFile.State
 
 # A batch waits for files that are still being written, but not for ever.
 BATCH_PATIENCE = 10
-BATCH_ARRIVING = Verdict("its batch is still arriving.")
+BATCH_ARRIVING = FileCheck("its batch is still arriving.")
 
 
 class Row(TypedDict):
@@ -50,14 +50,14 @@ class Ready(NamedTuple):
 
     name: str
     since: datetime
-    verdict: Verdict
+    check: FileCheck
 
 
 def digest(text: str) -> str:
     return hashlib.md5(text.encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
 
 
-def row(watcher: Watcher, name: str, entry: Entry, state: str, since: datetime, verdict: Verdict | None = None) -> Row:
+def row(watcher: Watcher, name: str, entry: Entry, state: str, since: datetime, check: FileCheck | None = None) -> Row:
     return {
         "watcher_id": watcher.pk,
         "name": shown(name),
@@ -65,8 +65,8 @@ def row(watcher: Watcher, name: str, entry: Entry, state: str, since: datetime, 
         "version": entry.version,
         "state": str(state),
         "since": since,
-        "reason": db.storable(verdict.reason, 2000) if verdict else "",
-        "rejected": verdict.rejected if verdict else "",
+        "reason": db.storable(check.reason, 2000) if check else "",
+        "rejected": check.rejected if check else "",
     }
 
 
@@ -150,17 +150,17 @@ def _judge(
         known = known if known and versions.same(known.version, entry.version, ended.date()) else None
         since = known.since if known else ended
         settled = not watcher.settle or (began - since).total_seconds() >= watcher.settle
-        last = Verdict(known.reason, None, known.rejected) if known else Verdict()
+        last = FileCheck(known.reason, None, known.rejected) if known else FileCheck()
         if watcher.kind == Watcher.Kind.FILE:
-            verdict = completeness.of_file(watcher, listing, name, settled)
+            check = completeness.of_file(watcher, listing, name, settled)
         else:
-            verdict = _of_feed(folder, listing, name, settled, last)
-        if not verdict.reason:
-            ready.append(Ready(name, since, verdict))
+            check = _of_feed(folder, listing, name, settled, last)
+        if not check.reason:
+            ready.append(Ready(name, since, check))
             continue
-        found.look_again, settling = True, settling or verdict.reason == SETTLING
-        if verdict != last:
-            found.rows.append(row(watcher, name, entry, State.WAITING, since, verdict))
+        found.look_again, settling = True, settling or check.reason == SETTLING
+        if check != last:
+            found.rows.append(row(watcher, name, entry, State.WAITING, since, check))
 
     patience = timedelta(seconds=BATCH_PATIENCE * max(watcher.settle, watcher.interval))
     held_back = watcher.batch and settling and all(began - file.since < patience for file in ready)
@@ -169,16 +169,16 @@ def _judge(
         if held_back:
             found.rows.append(row(watcher, name, entry, State.WAITING, file.since, BATCH_ARRIVING))
         else:
-            cause = _cause(watcher, folder, name, entry) | (file.verdict.details or {})
+            cause = _cause(watcher, folder, name, entry) | (file.check.details or {})
             found.complete.append((row(watcher, name, entry, State.FIRED, ended), cause))
 
 
-def _of_feed(folder: Folder, listing: Listing, name: str, settled: bool, last: Verdict) -> Verdict:
+def _of_feed(folder: Folder, listing: Listing, name: str, settled: bool, last: FileCheck) -> FileCheck:
     try:
         return completeness.of_feed(folder, listing, name, settled, last)
     except (FileNotFoundError, PermissionError) as error:
         # One feed's trouble holds up no other.
-        return Verdict(f"{posixpath.basename(str(error.filename or 'one of its files'))} cannot be read.")
+        return FileCheck(f"{posixpath.basename(str(error.filename or 'one of its files'))} cannot be read.")
 
 
 def _has_manifest(watcher: Watcher, listing: Listing, selector: Selector, name: str) -> bool:

@@ -16,7 +16,7 @@ from schedulers.models import WatchedFile, Watcher
 from schedulers.process import clock
 from schedulers.process.log import log, one_line
 from schedulers.triggers import dispatch, topics
-from schedulers.triggers.inputs import Origin, TriggerInput
+from schedulers.triggers.inputs import ChainStart, TriggerInput
 from schedulers.triggers.types import Cause
 from schedulers.watchers import findings, folders, patterns
 from schedulers.watchers.findings import Findings, Row
@@ -117,7 +117,7 @@ class Poll:
 
     def _fire(self, causes: list[Cause], now: datetime) -> None:
         causes = [cause | {"at": now.isoformat()} for cause in causes]
-        heard, origin = [topics.watcher(self.watcher.pk)], Origin(now, scheduled=False)
+        heard, origin = [topics.watcher(self.watcher.pk)], ChainStart(now, scheduled=False)
         inputs = [
             TriggerInput(self._key(group[0]), heard, group, now, origin)
             for group in ([causes] if self.watcher.batch else [[cause] for cause in causes])
