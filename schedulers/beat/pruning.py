@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from django.db.models import Exists, Min, Model, OuterRef, Q, QuerySet, Subquery
 
@@ -27,10 +28,14 @@ Rule = Callable[[datetime], Iterator[None]]
 executions = SchedulerExecution.objects
 
 
-def in_batches(expired: QuerySet[Model]) -> Iterator[None]:
-    while ids := list(expired.order_by("pk").values_list("pk", flat=True)[:BATCH]):
+def in_batches(expired: QuerySet[Model], spare: Callable[[list[int]], set[int]] = lambda ids: set()) -> Iterator[None]:
+    """Delete the rows. `spare` is given each batch's ids, and returns those that must stay."""
+    ahead = expired
+    while ids := list(ahead.order_by("pk").values_list("pk", flat=True)[:BATCH]):
+        if spared := spare(ids):
+            ahead = expired.filter(pk__gt=ids[-1])
         with db.short_transaction():
-            expired.filter(pk__in=ids).delete()
+            expired.filter(pk__in=[pk for pk in ids if pk not in spared]).delete()
         yield
 
 
@@ -74,15 +79,12 @@ def events(now: datetime) -> Iterator[None]:
     if cutoff := retention.cutoff(now, retention.EVENTS, retention.KEYS):
         oldest = executions.filter(UNFINISHED).exclude(phase="later").aggregate(made=Min("executed_at"))["made"]
         expired = models.Event.objects.filter(received_at__lt=min(cutoff, oldest or cutoff))
-        wanted, after = awaited.wanted_later(cutoff), 0
-        while rows := list(
-            expired.filter(pk__gt=after).order_by("pk").values_list("pk", "name", "received_at")[:BATCH]
-        ):
-            unwanted = [pk for pk, name, at in rows if name not in wanted or at < wanted[name]]
-            with db.short_transaction():
-                expired.filter(pk__in=unwanted).delete()
-            after = rows[-1][0]
-            yield
+        yield from in_batches(expired, spare=partial(_wanted_events, awaited.wanted_later(cutoff)))
+
+
+def _wanted_events(wanted_since: Mapping[str, datetime], ids: list[int]) -> set[int]:
+    rows = models.Event.objects.filter(pk__in=ids).values_list("pk", "name", "received_at")
+    return {pk for pk, name, at in rows if name in wanted_since and at >= wanted_since[name]}
 
 
 def used_inputs(now: datetime) -> Iterator[None]:

@@ -30,15 +30,16 @@ NO_TARGET = {"report_id": None, "worker_id": None, "reminder_id": None}
 
 def declare(name: str, fields: Mapping[str, object]) -> Scheduler:
     """Fields that are not given stay as they are, so running it again undoes no pause and moves no next run."""
+    code, has_target = Code.handler(name), any(fields.get(field) for field in ("handler", *NO_TARGET))
+    is_own = not has_target or getattr(fields.get("handler"), "name", fields.get("handler")) == name
 
     def store() -> Scheduler:
         if existing := Scheduler.objects.filter(name=name).first():
             return schedules.update(existing, _values(fields))
-        has_target, code = any(fields.get(field) for field in ("handler", *NO_TARGET)), Code.handler(name)
-        values = _values(fields if has_target else {**fields, "handler": name})
-        is_own = not has_target or getattr(fields.get("handler"), "name", fields.get("handler")) == name
-        if (renamed := code.renamed()) and (is_own or renamed.worker_id == values.get("worker_id")):
-            return schedules.update(renamed, _values(fields))
+        renamed = code.renamed()
+        values = _values(fields if has_target or renamed else {**fields, "handler": name})
+        if renamed and (is_own or renamed.worker_id == values.get("worker_id")):
+            return schedules.update(renamed, values)
         code.note_name(made := schedules.create({**values, "name": name}))
         return made
 
@@ -52,17 +53,19 @@ def change(reference: Reference, fields: Mapping[str, object]) -> Scheduler:
 
 def get(reference: Reference) -> Scheduler:
     """A handler, or its name, goes on meaning its own scheduler after that has been renamed."""
-    name = reference.name if isinstance(reference, handlers.Named) else reference
-    if not isinstance(name, str):
-        return schedules.get(name)
-    code = Code.handler(name)
+    name = _name_of(reference)
+    return _by_name(name, schedules.get, _is_handler(reference)) if isinstance(name, str) else schedules.get(name)
+
+
+def _by_name(name: str, read: Callable[[str], Scheduler], is_handler: bool) -> Scheduler:
+    """The scheduler of this name, or else the renamed one. A handler prefers whichever of them runs it."""
     try:
-        named = schedules.get(name)
+        named = read(name)
     except NotFound:
-        if renamed := code.renamed():
+        if renamed := Code.handler(name).renamed():
             return renamed
         raise
-    return (code.renamed() or named) if _is_handler(reference) and not code.is_run_by(named) else named
+    return (Code.handler(name).own(named) or named) if is_handler else named
 
 
 def listing(enabled: bool | None, app: str | None) -> list[Scheduler]:
@@ -74,15 +77,15 @@ def to_run(reference: Reference) -> Scheduler:
     """As `get`, but a known handler that has no scheduler gets one, and a handler never runs anything else."""
     if isinstance(reference, Scheduler | declared.Declared):
         return get(reference)
-    name = reference.name if isinstance(reference, handlers.Named) else reference
+    name, is_handler = _name_of(reference), _is_handler(reference)
     code = Code.handler(str(name))
     try:
-        scheduler = recent.get(name)
+        scheduler = _by_name(code.name, recent.get, is_handler)
     except NotFound:
-        if name not in handlers.registered and not code.renamed():
+        if name not in handlers.registered:
             raise
         scheduler = own_scheduler(code)
-    if _is_handler(reference) and not code.is_run_by(scheduler):
+    if is_handler and not code.is_run_by(scheduler):
         scheduler = own_scheduler(code)
     worker = scheduler.worker
     if worker and (defaults := _new_defaults(worker)) is not None:
@@ -97,13 +100,17 @@ def own_scheduler(code: Code) -> Scheduler:
     return code.find() or again_if_beaten(code.find_or_make)
 
 
+def _name_of(reference: Reference) -> schedules.Reference:
+    return reference.name if isinstance(reference, handlers.Named) else reference
+
+
 def _is_handler(reference: Reference) -> bool:
     return isinstance(reference, handlers.Named) and not isinstance(reference, declared.Declared)
 
 
 def last_run(reference: Reference) -> recent.Known | None:
     """The scheduler that `to_run` last found for this reference, from the cache. It may have changed since."""
-    name = reference.name if isinstance(reference, handlers.Named) else reference
+    name = _name_of(reference)
     if not isinstance(name, str) or not (known := recent.known.get(name)) or not (worker := known.scheduler.worker):
         return None
     is_meant = isinstance(reference, str) or worker.handler == name

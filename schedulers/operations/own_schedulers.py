@@ -28,10 +28,14 @@ class Code:
         running_it = Scheduler.objects.select_related("worker").filter(**{f"worker__{self.field}": self.value})
         return FormerName.last_holder(running_it, self.name)
 
+    def own(self, named: Scheduler | None) -> Scheduler | None:
+        """Given the scheduler that has its name now: that one if it runs this code, and otherwise the renamed one."""
+        return named if named and self.is_run_by(named) else self.renamed()
+
     def find(self) -> Scheduler | None:
         """Raises a Conflict if there is only a scheduler of its name that runs something else."""
         named = Scheduler.objects.select_related("worker").filter(name=self.name).first()
-        if found := named if named and self.is_run_by(named) else self.renamed():
+        if found := self.own(named):
             return found
         if named:
             raise Conflict(f"The scheduler {self.name!r} does not run the {self.field} of that name.")

@@ -130,6 +130,14 @@ def test_events_and_audit_entries_go_but_a_file_that_is_still_there_is_remembere
     assert set(WatchedFile.objects.values_list("name", flat=True)) == {"there", "just gone"}
 
 
+def test_pruning_goes_on_past_a_whole_batch_that_is_spared(sim, monkeypatch):
+    monkeypatch.setattr(pruning, "BATCH", 2)
+    ids = [Event.objects.create(name="invoice.paid", received_at=sim.now).pk for _ in range(7)]
+    wanted = {ids[0], ids[1], ids[5]}
+    assert len(list(pruning.in_batches(Event.objects.all(), spare=wanted.intersection))) == 4
+    assert set(Event.objects.values_list("pk", flat=True)) == wanted
+
+
 def test_expired_logins_go(sim, prune):
     for days in (1, 3):
         Session.objects.create(session_key=f"{days} days", expire_date=sim.now + timedelta(days=days))
