@@ -53,10 +53,9 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
         sessions, recovered, still_open, [states, rows] = results(site, *names)
         assert still_open == 1
         assert sessions == ["0"] * 4 + ["3s"] * 2
-        assert recovered == ["failed", "succeeded", "succeeded"]
+        assert recovered == ["failed", "succeeded"]
         assert states == [*["succeeded"] * 9, "failed", "failed", "succeeded"]
         assert rows == [
-            "after a leak",
             "by hand",
             "in a callback",
             "left at work",

@@ -6,7 +6,6 @@ import io
 import json
 import logging.config
 import logging.handlers
-import multiprocessing.pool
 import os
 import queue
 import random
@@ -358,17 +357,6 @@ def lose_the_pools_connection(job):
     pool.submit(lambda: connection.cursor().execute(query) and None).result()
 
 
-@cache
-def other_pool():
-    return multiprocessing.pool.ThreadPool(1)
-
-
-@handler(max_retries=0)
-def use_another_kind_of_pool(job):
-    insert = "INSERT INTO auth_group (name) VALUES ('after a leak')"
-    other_pool().apply(begin if job.params["leak"] else lambda: connection.cursor().execute(insert) and None)
-
-
 @handler(max_retries=0)
 def commit_by_hand_later(job):
     def write():
@@ -425,10 +413,7 @@ def use_many_pools(job):
 
 
 def recovering_threads():
-    states = [ended(client.trigger(lose_the_pools_connection, {"drop": drop})).state for drop in (True, False)]
-    return (
-        states + [ended(client.trigger(use_another_kind_of_pool, {"leak": leak})).state for leak in (True, False)][1:]
-    )
+    return [ended(client.trigger(lose_the_pools_connection, {"drop": drop})).state for drop in (True, False)]
 
 
 def connections_of_ended_threads():

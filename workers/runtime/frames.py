@@ -84,6 +84,10 @@ class Responsive(NamedTuple):
     """A shared runner acknowledges a `Stop`, which shows that it is not stuck."""
 
 
+class Retiring(NamedTuple):
+    """A shared runner asks to be given no more runs."""
+
+
 #: An `Outcome`'s fields but for the claim, which the Celery worker has already.
 PackedOutcome = tuple[object, ...]
 CLAIM = Outcome._fields.index("claim")
@@ -107,5 +111,5 @@ def unpack_outcome(claim: Claim, packed: PackedOutcome) -> Outcome:
 #: The runner waits for a reply to these.
 Question = Call | ChildCall | Waking
 AboutARun = Output | StepBegun | Progressed | Traced | Started | Waiting | Question
-Frame = AboutARun | RawStep | Responsive | Endings
+Frame = AboutARun | RawStep | Responsive | Retiring | Endings
 TYPES: tuple[type[Frame], ...] = get_args(Frame)

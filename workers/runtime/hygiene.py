@@ -26,6 +26,8 @@ from workers.runtime.warning_filters import WarningFilters
 GROWTH = Setting("ONBEAT_RUNNER_GROWTH_MB", 256)
 MOST_THREADS = 64
 MOST_DESCRIPTORS = 256
+#: A shared runner may have this many more of each for every run.
+PER_SHARED_RUN = 8
 # With SIGCHLD ignored every child seems to succeed, and with SIGPIPE's default a broken connection kills the process.
 SIGNALS = (signal.SIGCHLD, signal.SIGPIPE)
 LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
@@ -97,7 +99,7 @@ class Hygiene:
         self._context = copy_context()
         self._decimals = decimal.getcontext()
         self._threads = threading.active_count()
-        self._descriptors = min(MOST_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        self._half_of_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         self._peak, self._growth = _peak_megabytes(), GROWTH()
         self._warning_filters = WarningFilters()
         self._reseed()
@@ -147,17 +149,19 @@ class Hygiene:
         """
         self._peak = _peak_megabytes()
 
-    def is_worn_out(self) -> bool:
+    def is_worn_out(self, shared_runs: int = 0) -> bool:
         """Whether the process should take no more jobs: it has leaked or grown, or has limits that cannot be lifted."""
         if _limits() != self._limits:
             return True
+        allowed = PER_SHARED_RUN * shared_runs
+        high = min(MOST_DESCRIPTORS + allowed, self._half_of_descriptors)
         try:
             # File descriptors are given out lowest first, so a high one in use means that many are open.
-            os.close(probe := fcntl.fcntl(1, fcntl.F_DUPFD, self._descriptors))
+            os.close(probe := fcntl.fcntl(1, fcntl.F_DUPFD, high))
         except OSError:
             return True
         grown = _peak_megabytes() > self._peak + self._growth
-        return probe != self._descriptors or grown or threading.active_count() > self._threads + MOST_THREADS
+        return probe != high or grown or threading.active_count() > self._threads + MOST_THREADS + allowed
 
 
 def _limits() -> tuple[object, ...]:

@@ -1,11 +1,12 @@
 """The threads that a job starts itself. They have database connections of their own, and none of its context."""
 
-import os
+import math
 import threading
-from collections.abc import Callable, Container, Iterator
+import time
+from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
@@ -17,15 +18,15 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
 from schedulers import db
-from schedulers.lifecycle import waiting
 from workers.jobs.errors import JobFailed
-from workers.jobs.job import Job
 from workers.jobs.steps import LEFT_OPEN
-from workers.jobs.waiting import waiter_for
 from workers.runtime import sessions
 
 #: In a shared runner: the id of the run that this code is part of.
 running: ContextVar[int] = ContextVar("running")
+#: How long a thread outside a pool has to end a plain BEGIN, once every run that may have begun it is over.
+COMMIT_SECONDS = 2.0
+POLL_SECONDS = 0.01
 
 
 @dataclass
@@ -37,6 +38,18 @@ class Use:
     is_pooled: bool = False
     #: Its pool's initializer has set its database session up, which a new connection would lose.
     keeps_session: bool = False
+    #: It is one run's own thread in a shared runner, which ends its sessions itself.
+    runs_a_job: bool = False
+    #: It makes the queries of Django's async ORM for all the runs, so no call may leave anything for the next.
+    serves_all: bool = False
+
+
+@dataclass(slots=True)
+class Span:
+    """When a run's job began and returned, on the monotonic clock."""
+
+    began: float
+    ended: float = math.inf
 
 
 class OwnThreads:
@@ -49,8 +62,11 @@ class OwnThreads:
     def __init__(self) -> None:
         #: In an unshared runner: the id of its current run.
         self.current: int | None = None
-        #: In a shared runner: the ids of its runs.
-        self.shared: Container[int] | None = None
+        self.is_shared = False
+        #: By id: the runs that are not yet reported.
+        self._runs: dict[int, Span] = {}
+        #: A thread outside a pool has kept a transaction open for too long after a run's end.
+        self._is_overdue = False
         self._uses: WeakKeyDictionary[threading.Thread, Use] = WeakKeyDictionary()
         self._owners: dict[BaseDatabaseWrapper, threading.Thread] = {}
         #: In an unshared runner: the pools' threads whose latest call has left a transaction open.
@@ -94,25 +110,34 @@ class OwnThreads:
         if (thread := threading.current_thread()) is threading.main_thread():
             return running.get(self.current)
         run_id = running.get(use.run_id if (use := self._uses.get(thread)) else None)
-        return run_id if self._is_unfinished(run_id) else None
-
-    def _is_unfinished(self, run_id: int | None) -> bool:
-        return run_id is not None and (run_id == self.current or run_id in (self.shared or ()))
+        return run_id if run_id in self._runs else None
 
     def caller(self) -> int | None:
         """In a shared runner: the run whose call this pool's thread is making, if any."""
-        use = None if self.shared is None else self._uses.get(threading.current_thread())
+        use = self._uses.get(threading.current_thread()) if self.is_shared else None
         return self._run_id() if use and use.is_pooled else None
 
     @property
     def is_between_runs(self) -> bool:
-        return self.current is None and self.shared is None
+        return self.current is None and not self.is_shared
+
+    @property
+    def this_thread(self) -> Use:
+        return self._uses.setdefault(threading.current_thread(), Use())
+
+    def begin_run(self, run_id: int) -> None:
+        self._runs[run_id] = Span(time.monotonic())
+        self.current = None if self.is_shared else run_id
+
+    def forget_run(self, run_id: int) -> None:
+        del self._runs[run_id]
+        self.current = None
 
     # On a pool's thread.
 
     def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
-        use = self._uses.setdefault(threading.current_thread(), Use())
-        is_next_run = self.shared is None and run_id is not None and use.run_id not in (run_id, None)
+        use = self.this_thread
+        is_next_run = not self.is_shared and run_id is not None and use.run_id not in (run_id, None)
         if not use.is_pooled:
             use.is_pooled, use.keeps_session = True, any(map(sessions.is_changed, _own_connections()))
         elif is_next_run and not use.keeps_session:
@@ -121,32 +146,68 @@ class OwnThreads:
         try:
             result = function(*args, **named)
         finally:
-            was_rolled_back = self._end_call(run_id)
+            was_rolled_back = self._end_call(use)
         if was_rolled_back:
             # Otherwise the job's next calls would go on outside the transaction, and each would be committed.
             raise JobFailed(f"A call {LEFT_OPEN}")
         return result
 
-    def _end_call(self, run_id: int | None) -> bool:
+    def _end_call(self, use: Use) -> bool:
         """Returns whether it has rolled a transaction back."""
         opened = _own_connections()
         in_transaction = list(filter(db.in_transaction, opened))
         self._open.discard(thread := threading.current_thread())
         if not in_transaction:
             sessions.close_broken(opened)
-        elif run_id is not None and run_id == self.current:
+            sessions.end(opened if use.serves_all else [])
+        elif use.run_id is not None and use.run_id == self.current:
             # It has the pool to itself, so a later call of the same run may commit.
             self._open.add(thread)
-        elif run_id is not None:
-            self._blame(run_id)
+        elif use.run_id is not None or use.serves_all:
+            self._blame(use.run_id)
             return sessions.end(in_transaction)
         return False
 
     def _blame(self, run_id: int | None) -> None:
-        if run_id is not None and self._is_unfinished(run_id):
+        if run_id in self._runs:
             self._rolled_back.add(run_id)
 
     # At the end of a run.
+
+    def should_wait(self, run_id: int) -> bool:
+        """Whether the run's writes may still be in a plain BEGIN of a thread outside a pool. Ask until it says no.
+
+        Nothing shows whom such a thread works for. So each run during which the transaction ran a statement waits for
+        its end, and fails if that does not come. It never blocks, so an event loop may ask.
+        """
+        if not self._owners:
+            return False
+        now, span = time.monotonic(), self._runs[run_id]
+        span.ended = min(span.ended, now)
+        begins = [one.began for one in self._plain_transactions() if one.began <= span.ended and one.used >= span.began]
+        if not begins:
+            return False
+        self._is_overdue |= now > span.ended + COMMIT_SECONDS
+        may_commit = [other for other in list(self._runs.values()) if other is span or other.began <= max(begins)]
+        if now <= max(other.ended for other in may_commit) + COMMIT_SECONDS:
+            return True
+        self._blame(run_id)
+        return False
+
+    def _plain_transactions(self) -> list[sessions.Change]:
+        """`atomic` ends its own transaction, and a thread that turns `autocommit` off means to commit by hand."""
+        return [
+            change
+            for connection, thread in list(self._owners.items())
+            if (change := sessions.change_of(connection)) and connection.autocommit and not connection.in_atomic_block
+            if thread.is_alive() and not (self._uses[thread].is_pooled or self._uses[thread].runs_a_job)
+            if _in_transaction(connection)
+        ]
+
+    @property
+    def hold_a_transaction(self) -> bool:
+        """Whether a later job's writes could end up in a live thread's transaction, so that the runner must retire."""
+        return self._is_overdue or bool(self._open)
 
     def need_cleaning(self, run_id: int) -> bool:
         """Whether `end_run` is worth calling. Unlike that, it never blocks, so an event loop may ask."""
@@ -174,18 +235,6 @@ class OwnThreads:
                 connection.inc_thread_sharing()
                 sessions.end([connection], close_all=True)
 
-    def hold_a_transaction(self) -> bool:
-        """Whether a later job's writes could end up in a live thread's transaction, so that the runner must retire.
-
-        Outside a `ThreadPoolExecutor`, only a plain BEGIN counts. `atomic` ends its own, and turns `autocommit` off.
-        """
-        for connection, thread in list(self._owners.items()) if self._owners else ():
-            use = self._uses[thread]
-            is_plain = connection.autocommit and sessions.is_changed(connection) and not connection.in_atomic_block
-            if is_plain and use.run_id is not None and not use.is_pooled and _in_transaction(connection):
-                return True
-        return bool(self._open)
-
 
 def _own_connections() -> list[BaseDatabaseWrapper]:
     """The calling thread's, but for any that another thread has lent it."""
@@ -197,34 +246,3 @@ def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
     with suppress(connection.Database.Error):  # type: ignore[attr-defined]
         return db.in_transaction(connection)
     return False
-
-
-class ThreadWaiter(waiting.Waiter):
-    """`client.wait` in a thread that a job has started gives back the slot of the runner's current job."""
-
-    def __init__(self) -> None:
-        self.job: Job[Any] | None = None
-        self._pid, self._waiting, self._lock = os.getpid(), 0, threading.Lock()
-
-    @contextmanager
-    def waiting_for(self, execution_id: int) -> Iterator[None]:
-        job = None
-        if os.getpid() == self._pid:
-            with self._lock:
-                job = self.job
-                self._waiting += job is not None
-        if job is None:
-            yield
-            return
-        try:
-            with waiter_for(job).waiting_for(execution_id):
-                yield
-        finally:
-            with self._lock:
-                self._waiting -= 1
-
-    def end_job(self) -> bool:
-        """Returns whether a thread still waits. It would read the next job's messages, so the runner must retire."""
-        with self._lock:
-            self.job = None
-            return self._waiting > 0

@@ -22,8 +22,9 @@ from workers.runtime import attempt, frames, messages, observers, pipe, sessions
 from workers.runtime.channel import Channel, RunHost, capture_output
 from workers.runtime.hygiene import Hygiene
 from workers.runtime.messages import Assignment, TargetKey
-from workers.runtime.own_threads import OwnThreads, ThreadWaiter
+from workers.runtime.own_threads import POLL_SECONDS, OwnThreads
 from workers.runtime.shared_runner import SharedRunner
+from workers.runtime.thread_waiter import ThreadWaiter
 
 # Tells a job to stop. SIGTERM will not do: a service manager, or a script's `kill 0`, sends that to every process. A
 # job that returned early for it would be recorded as a success, and the runner's later jobs would start cancelled.
@@ -104,21 +105,25 @@ class Runner:
         if claim.rated:
             self.channel.tell(frames.Started(None, clock.timestamp()))
         job: Job[object] = Job(claim, self.cancelled, self.host)
-        self.thread_waiter.job, threads.current = job, claim.id
+        self.thread_waiter.job = job
+        threads.begin_run(claim.id)
         outcome: Outcome = self.hygiene.new_context().run(attempt.run, self.targets[key], job)
         if os.getpid() != self.pid:
             return False  # A process that the job forked has run past the job's end.
         still_waits = self.thread_waiter.end_job()
-        if sessions.end(self.connections) | threads.end_run(claim.id):
+        left_open = sessions.end(self.connections)
+        while threads.should_wait(claim.id):
+            time.sleep(POLL_SECONDS)
+        if left_open | threads.end_run(claim.id):
             outcome = attempt.left_transaction_open(outcome, job)
-        threads.current = None
+        threads.forget_run(claim.id)
         self.hygiene.tidy()
         self.host.begin_step("")
         self.channel.writer.send(frames.Endings({claim.id: frames.pack_outcome(outcome)}))
         if key not in self.ran:
             self.ran.add(key)
             self.hygiene.accept_size()
-        return not (still_waits or threads.hold_a_transaction() or self.hygiene.is_worn_out())
+        return not (still_waits or threads.hold_a_transaction or self.hygiene.is_worn_out())
 
 
 def _handle(handlers: Mapping[signal.Signals, Callable[..., object]]) -> None:

@@ -1,8 +1,10 @@
 """Keeping one job's database transaction and session away from the next. An unchanged connection is used again."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -26,13 +28,23 @@ CHANGES_SESSION = re.compile(
 SESSION_WORDS = ("advisory_lock", "get_lock", "set_config", "into temp ", "into temporary ", "into @", ":=")
 
 
+@dataclass(slots=True)
+class Change:
+    """A connection's session may have changed. The times are on the monotonic clock."""
+
+    #: When it last ran such a statement outside a transaction. So this is when an open plain BEGIN was run.
+    began: float
+    #: When it last ran any statement.
+    used: float
+
+
 def watch() -> None:
     """From now on, note which connections run something that may change their session."""
     callproc = CursorWrapper.callproc
 
     @wraps(callproc)
     def noting(cursor: Any, *args: Any, **named: Any) -> Any:
-        cursor.db.session_changed = True
+        _note(cursor.db, is_change=True)
         return callproc(cursor, *args, **named)
 
     # Django passes every statement but this kind through a connection's wrappers.
@@ -40,10 +52,12 @@ def watch() -> None:
     connection_created.connect(_watch_session)
 
 
+def change_of(connection: BaseDatabaseWrapper) -> Change | None:
+    return getattr(connection, "session_change", None)
+
+
 def is_changed(connection: BaseDatabaseWrapper) -> bool:
-    return connection.connection is not None and (
-        not connection.autocommit or getattr(connection, "session_changed", False)
-    )
+    return connection.connection is not None and (not connection.autocommit or change_of(connection) is not None)
 
 
 def end(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = False) -> bool:
@@ -81,13 +95,20 @@ def changes_session(sql: object) -> bool:
 
 
 def _watch_session(connection: Any, **_: object) -> None:
-    connection.session_changed = False
+    connection.session_change = None
     if _note_changes not in connection.execute_wrappers:
         # Django removes a wrapper that a job adds from the end of the list.
         connection.execute_wrappers.insert(0, _note_changes)
 
 
 def _note_changes(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
-    if changes_session(sql):
-        context["connection"].session_changed = True
+    _note(context["connection"], is_change=changes_session(sql))
     return execute(sql, params, many, context)
+
+
+def _note(connection: Any, *, is_change: bool) -> None:
+    now, change = time.monotonic(), change_of(connection)
+    if is_change and not (change and db.in_transaction(connection)):
+        connection.session_change = Change(now, now)
+    elif change:
+        change.used = now

@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +13,8 @@ from django.db import connections
 from schedulers.lifecycle.records import Claim, Outcome
 from schedulers.models import Target
 from schedulers.process import clock
-from workers.jobs.errors import Cancellation, JobFailed
+from workers.jobs.errors import Cancellation
 from workers.jobs.job import Job
-from workers.jobs.steps import LEFT_OPEN
 from workers.runtime import attempt, frames, observers, own_threads, sessions
 from workers.runtime.channel import Channel, RunHost, current_host
 from workers.runtime.hygiene import Hygiene
@@ -24,20 +23,25 @@ from workers.runtime.messages import Assignment, Stop, TargetKey
 
 class SharedRunner:
     def __init__(self, channel: Channel, hygiene: Hygiene, threads: own_threads.OwnThreads, sharing: str) -> None:
-        channel.is_shared = True
+        channel.is_shared = threads.is_shared = True
         self.channel, self.hygiene, self.threads = channel, hygiene, threads
         self.targets: dict[TargetKey, Target] = {}
         self.jobs: dict[int, Job[Any]] = {}
-        threads.shared = self.jobs
         self.tasks: dict[int, asyncio.Task[None]] = {}
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
         self._endings: list[Outcome] = []
+        #: The most runs that it has had at once: so far, and when its size was last accepted.
+        self._most_runs = self._sized_for = 0
+        self._is_retiring = False
         # Django does not let an event loop close a connection, and the loop's own pool may be full.
         self._cleaner = ThreadPoolExecutor(1, "cleaner")
         if self.loop:
             # Django's async ORM makes its queries on this one thread, so all the runs share one connection.
-            SyncToAsync.single_thread_executor = _GuardedThread(1, "orm")
+            SyncToAsync.single_thread_executor = ThreadPoolExecutor(1, "orm", self._serve_all)
             threading.Thread(target=_keep_running, args=[self.loop], name="jobs", daemon=True).start()
+
+    def _serve_all(self) -> None:
+        self.threads.this_thread.serves_all = True
 
     def serve(self, first: Assignment) -> None:
         """This thread only reads, so it still answers while the runs are busy."""
@@ -67,6 +71,8 @@ class SharedRunner:
         context.run(current_host.set, host)
         context.run(own_threads.running.set, claim.id)
         job = self.jobs[claim.id] = Job(claim, Cancellation(), host)
+        self.threads.begin_run(claim.id)
+        self._most_runs = max(self._most_runs, len(self.jobs))
         target = self.targets[claim.kind, claim.target_id]
         if self.loop:
             self.tasks[claim.id] = self.loop.create_task(self._as_task(target, job), context=context)
@@ -78,10 +84,12 @@ class SharedRunner:
         outcome = await attempt.run_async(target, job)
         # From here on a stop must not cancel this task, or the run's end would never be sent.
         del self.tasks[job.id]
+        while self._should_wait(job):
+            await asyncio.sleep(own_threads.POLL_SECONDS)
         if self.threads.need_cleaning(job.id):
             left_open = await asyncio.wrap_future(self._cleaner.submit(self.threads.end_run, job.id))
             outcome = attempt.left_transaction_open(outcome, job) if left_open else outcome
-        del self.jobs[job.id]
+        self._forget(job)
         # All that end in one turn of the loop go in one frame.
         if not self._endings:
             asyncio.get_running_loop().call_soon(self._send_endings)
@@ -91,43 +99,49 @@ class SharedRunner:
         endings, self._endings = self._endings, []
         self._report(endings)
 
+    def _should_wait(self, job: Job[Any]) -> bool:
+        should_wait = self.threads.should_wait(job.id)
+        if self.threads.hold_a_transaction:
+            self._retire()
+        return should_wait
+
+    def _forget(self, job: Job[Any]) -> None:
+        del self.jobs[job.id]
+        self.threads.forget_run(job.id)
+
+    def _retire(self) -> None:
+        if not self._is_retiring:
+            self._is_retiring = True
+            self.channel.writer.send(frames.Retiring())
+
     def _report(self, endings: list[Outcome]) -> None:
+        if self._sized_for < self._most_runs:
+            # More runs at once need more memory, which is no leak.
+            self._sized_for = self._most_runs
+            self.hygiene.accept_size()
+        if self.hygiene.is_worn_out(self._most_runs):
+            self._retire()
         if not self.jobs:
             # The process is killed once its last run has ended.
             observers.flush()
         self.channel.writer.send(frames.Endings({ended.claim.id: frames.pack_outcome(ended) for ended in endings}))
 
     def _in_thread(self, target: Target, job: Job[Any]) -> None:
+        self.threads.this_thread.runs_a_job = True
         self._note_start(job)
         outcome: Outcome = attempt.run(target, job)
-        if sessions.end() | self.threads.end_run(job.id):
+        left_open = sessions.end()
+        while self._should_wait(job):
+            time.sleep(own_threads.POLL_SECONDS)
+        if left_open | self.threads.end_run(job.id):
             outcome = attempt.left_transaction_open(outcome, job)
         connections.close_all()
-        del self.jobs[job.id]
+        self._forget(job)
         self._report([outcome])
 
     def _note_start(self, job: Job[Any]) -> None:
         if job.claim.rated:
             self.channel.writer.send(frames.Started(job.id, clock.timestamp()))
-
-
-class _GuardedThread(ThreadPoolExecutor):
-    """The thread of `sync_to_async`. No call may leave a transaction open for another run's call to end up in."""
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
-        def guarded() -> Any:
-            try:
-                result = function(*args, **named)
-            except BaseException:
-                sessions.end()
-                for connection in connections.all(initialized_only=True):
-                    connection.close_if_unusable_or_obsolete()
-                raise
-            if sessions.end():
-                raise JobFailed(f"A call {LEFT_OPEN}")
-            return result
-
-        return super().submit(guarded)
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:

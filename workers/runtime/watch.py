@@ -170,6 +170,8 @@ class Watch:
                     self._step = frame.name
                 case frames.Responsive():
                     self._unanswered_stops -= 1
+                case frames.Retiring():
+                    self.retiring = True
                 case bytes() if self.sharing:
                     # A subprocess or C code wrote it, and nothing says for which run.
                     os.write(2, frame)
