@@ -59,7 +59,7 @@ class TaskBackend(BaseTaskBackend):
         from workers.jobs import django_results
 
         self.validate_task(task)
-        result: Any = django_results.enqueue(task, self.alias, args, kwargs)
+        result = django_results.enqueue(task, self.alias, args, kwargs)
         task_enqueued.send(type(self), task_result=result)
         return result
 

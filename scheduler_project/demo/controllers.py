@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import date, timedelta
 from sqlite3 import Row
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import pydantic
 
@@ -46,7 +46,7 @@ class Sales(NamedTuple):
 class SalesReport(ReportController, abstract=True):
     """Sales for a period: by default, the 30 days before the slot."""
 
-    def build(self, job: Job[Any]) -> Document:
+    def build(self, job: Job) -> Document:
         try:
             asked = SalesParams(**job.params["report_params"])
         except pydantic.ValidationError as error:
@@ -87,7 +87,7 @@ class SalesReport(ReportController, abstract=True):
 class RefreshUserToken(ReportController, abstract=True):
     """A report that does some work and delivers nothing. The token is a dummy."""
 
-    def build(self, job: Job[Any]) -> None:
+    def build(self, job: Job) -> None:
         if not self.previewing:
             (sales.folder() / "token").write_text(secrets.token_hex(16))
             job.log.info("Refreshed the demo's token.")
@@ -112,20 +112,14 @@ def _ranked(orders: list[Row], key: Callable[[Row], str | date]) -> list[Sales]:
 
 
 def _figures(orders: list[Row], earlier: list[Row]) -> list[Figure]:
-    measures: list[tuple[str, Callable[[list[Row]], float], str]] = [
-        ("Revenue", _revenue, "$"),
-        ("Orders", len, ""),
-        ("Average order", lambda some: round(_revenue(some) / len(some), 2), "$"),
-    ]
+    def figure(label: str, measure: Callable[[list[Row]], float], currency: str = "") -> Figure:
+        note = f"{measure(orders) / measure(earlier) - 1:+.1%} on the period before" if earlier else ""
+        return Figure(label, measure(orders), currency=currency, decimals=0, note=note)
+
     return [
-        Figure(
-            label,
-            measure(orders),
-            currency=currency,
-            decimals=0,
-            note=f"{measure(orders) / measure(earlier) - 1:+.1%} on the period before" if earlier else "",
-        )
-        for label, measure, currency in measures
+        figure("Revenue", _revenue, currency="$"),
+        figure("Orders", len),
+        figure("Average order", lambda some: round(_revenue(some) / len(some), 2), currency="$"),
     ]
 
 

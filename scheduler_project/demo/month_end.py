@@ -37,7 +37,7 @@ def close_books(job: Job[Books]) -> dict[str, Any]:
 
 
 @handler(NAME)
-def month_end(job: Job[Month]) -> Any:
+def month_end(job: Job[Month]) -> object:
     month = job.payload
     books = [Books(month.start, month.end, tenant) for tenant in job.step("list tenants", lambda: TENANTS)]
     closed = list(job.map("close books", close_books, books, concurrency=3))
@@ -49,7 +49,7 @@ def month_end(job: Job[Month]) -> Any:
 
 
 class DemoMonthEnd(ReportController):
-    def build(self, job: Job[Any]) -> Table:
+    def build(self, job: Job) -> Table:
         given = job.params["report_params"]
         columns = [Column("Orders", total=True), Column("Revenue", currency="$", decimals=2, total=True)]
         rows = [(tenant["tenant"], tenant["orders"], tenant["revenue"]) for tenant in given.get("tenants", ())]

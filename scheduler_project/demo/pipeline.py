@@ -12,7 +12,6 @@ from collections import Counter
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from scheduler_project.demo import sales
 from schedulers.text import wording
@@ -27,7 +26,7 @@ def inbox() -> Path:
 
 
 @handler("demo-send-feed")
-def send_feed(job: Job[Any]) -> None:
+def send_feed(job: Job) -> None:
     _deliver(job.scheduled_for)
 
 
@@ -46,7 +45,7 @@ def _deliver(now: datetime) -> None:
 
 
 @handler("demo-extract")
-def extract(job: Job[Any]) -> list[tuple[str, str, int]]:
+def extract(job: Job) -> list[tuple[str, str, int]]:
     paths = [file["path"] for cause in job.causes for file in cause.get("files", ()) if file["kind"] == "data"]
     views: Counter[str] = Counter()
     for path in paths:
@@ -57,20 +56,20 @@ def extract(job: Job[Any]) -> list[tuple[str, str, int]]:
 
 
 @handler("demo-load")
-def load(job: Job[Any]) -> int:
+def load(job: Job) -> int:
     with closing(_warehouse()) as warehouse, warehouse:
         return warehouse.executemany("REPLACE INTO views VALUES (?, ?, ?)", job.results["extract"]).rowcount
 
 
 @handler("demo-publish")
-def publish(job: Job[Any]) -> str:
+def publish(job: Job) -> str:
     published = sales.folder() / "traffic.json"
     published.write_text(json.dumps(_newest_views()))
     return str(published)
 
 
 class DemoTraffic(ReportController):
-    def build(self, job: Job[Any]) -> Table:
+    def build(self, job: Job) -> Table:
         late = any(cause.get("deadline") for cause in job.causes)
         title = "Page views (today's feed is late)" if late else "Page views"
         return Table(["Day", "Page", Column("Views", total=True)], _newest_views(), title)

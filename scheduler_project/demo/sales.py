@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from django.conf import settings
 
@@ -23,6 +24,14 @@ PRICES = {
     "Labels, box of 12": 84.9,
     "Support plan": 240.0,
 }
+
+
+class Order(NamedTuple):
+    day: str
+    region: str
+    product: str
+    units: int
+    amount: float
 
 
 def folder() -> Path:
@@ -53,9 +62,9 @@ def between(start: date, end: date) -> list[sqlite3.Row]:
         return database.execute("SELECT * FROM orders WHERE day BETWEEN ? AND ?", (str(start), str(end))).fetchall()
 
 
-def _orders(day: date) -> Iterator[tuple[object, ...]]:
+def _orders(day: date) -> Iterator[Order]:
     chance = random.Random(day.toordinal())
     for _ in range(chance.randint(2, 5) if day.weekday() > 4 else chance.randint(9, 14)):
         [region] = chance.choices(list(REGIONS), REGION_SHARES)
         product, units = chance.choice(list(PRICES)), chance.randint(1, 6)
-        yield str(day), region, product, units, round(PRICES[product] * units, 2)
+        yield Order(str(day), region, product, units, round(PRICES[product] * units, 2))

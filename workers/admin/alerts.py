@@ -69,7 +69,7 @@ class RulePages(DefinitionPages[AlertRule]):
     list_display = ("tells_of", "covers", "by", "state")
     search_help_text = ""
 
-    def blank(self, request: HttpRequest) -> dict[str, Any]:
+    def blank(self, request: HttpRequest) -> dict[str, object]:
         return {"event": "failed", "scheduler_id": number(request.GET.get("scheduler_id"))}
 
     def shown(self, rows: Rows) -> Rows:

@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 
 from schedulers.admin.fields import code
+from schedulers.text.json_types import JsonObject
 from workers.jobs import arguments
 
 #: With -e, a script whose first command fails does not go on to succeed.
@@ -22,10 +23,10 @@ class CommandLine(forms.CharField):
     def __init__(self, example: str, **options: Any) -> None:
         super().__init__(widget=forms.Textarea(code(rows=2, placeholder=example)), **options)
 
-    def to_python(self, value: Any) -> str:
+    def to_python(self, value: object) -> str:
         return str(super().to_python(value)).replace("\r\n", "\n")
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return shlex.join(map(str, value)) if isinstance(value, list) else value
 
 
@@ -47,14 +48,14 @@ def in_shell(script: str) -> list[str]:
     return [*SHELL, script, "sh"]
 
 
-def shown(command: Any) -> dict[str, Any]:
+def shown(command: object) -> dict[str, object]:
     """The values of the boxes `command` and `shell`."""
     if isinstance(command, list) and len(command) > len(SHELL) and command == in_shell(command[len(SHELL)]):
         return {"command": command[len(SHELL)], "shell": True}
     return {"command": command}
 
 
-def as_run(command: list[str], params: dict[str, Any], scheduler_id: object, *, pass_params: bool) -> str:
+def as_run(command: list[str], params: JsonObject, scheduler_id: object, *, pass_params: bool) -> str:
     return shlex.join([*command, *arguments.added(params, scheduler_id)] if pass_params else command)
 
 

@@ -1,7 +1,5 @@
 """What an execution built, and who received it."""
 
-from typing import Any
-
 from django.db.models import Case, Count, When
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -25,7 +23,7 @@ class ExecutionPages(executions.ExecutionPages):
     )
     detail_template = "delivered_execution"
 
-    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, Any]:
+    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, object]:
         if execution.kind == "worker":
             return {}
         deliveries = Delivery.objects.filter(execution=execution)

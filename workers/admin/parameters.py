@@ -30,12 +30,16 @@ class Boxes(forms.Widget):
         js = ("onbeat/parameters.js",)
         css = {"all": ("onbeat/parameters.css",)}
 
-    def value_from_datadict(self, data: Mapping[str, Any], files: object, name: str) -> dict[str, str]:
+    def value_from_datadict(self, data: Mapping[str, str], files: object, name: str) -> dict[str, str]:
         keys = {parameter: f"{name}-{parameter}" for parameter in options.parameters(self.report)}
         return {parameter: data[key].strip() for parameter, key in keys.items() if key in data}
 
     def render(
-        self, name: str, value: Any, attrs: dict[str, Any] | None = None, renderer: BaseRenderer | None = None
+        self,
+        name: str,
+        value: Mapping[str, str] | None,
+        attrs: dict[str, Any] | None = None,
+        renderer: BaseRenderer | None = None,
     ) -> SafeString:
         boxes = {parameter: (value or {}).get(parameter, "") for parameter in options.parameters(self.report)}
         context = {"name": name, "boxes": boxes, "templates": TEMPLATES, "url": self.url}
@@ -47,12 +51,12 @@ class Parameters(forms.Field):
         super().__init__(label="The query's parameters", widget=Boxes, required=False)
 
     @staticmethod
-    def read(params: Any) -> dict[str, str]:
+    def read(params: object) -> dict[str, str]:
         given = recipients.read(params, ["report_params"])
         return {name: _text(value) for name, value in given.items()} if isinstance(given, dict) else {}
 
     @staticmethod
-    def written(params: Any, shown: dict[str, str], typed: dict[str, str] | None) -> Any:
+    def written(params: object, shown: dict[str, str], typed: dict[str, str] | None) -> object:
         """The params, with each box that was changed written over them. An empty box gives nothing."""
         changed = {name: text for name, text in (typed or {}).items() if text != shown.get(name, "")}
         if not changed or not isinstance(params, dict | None):
@@ -64,7 +68,7 @@ class Parameters(forms.Field):
         return recipients.written(params, ["report_params"], kept | {n: _value(t) for n, t in changed.items() if t})
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     """JSON where it plainly is JSON. Text such as 007, 1.10 or NaN stays as it was typed."""
     try:
         value = json_input.parse(text)
@@ -73,8 +77,7 @@ def _value(text: str) -> Any:
     return text if isinstance(value, int | float) and json.dumps(value) != text else value
 
 
-def _text(value: Any) -> str:
-    is_plain = (
-        isinstance(value, str) and value.isprintable() and value == value.strip() != "" and _value(value) == value
-    )
-    return value if is_plain else json.dumps(value, ensure_ascii=False)
+def _text(value: object) -> str:
+    if isinstance(value, str) and value.isprintable() and value == value.strip() != "" and _value(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False)

@@ -17,20 +17,20 @@ Path = Sequence[str]
 
 
 class Addresses(Words):
-    def to_python(self, value: Any) -> Any:
+    def to_python(self, value: str | None) -> Any:
         return addresses.split(value or "")
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return "; ".join(map(str, value)) if isinstance(value, list) else value
 
 
-def read(value: Any, path: Path) -> Any:
+def read(value: object, path: Path) -> object:
     for key in path:
         value = value.get(key) if isinstance(value, Mapping) else None
     return value
 
 
-def written(value: Any, path: Path, new: Any) -> JsonObject:
+def written(value: object, path: Path, new: object) -> JsonObject:
     """A copy with `new` at the path. None takes the key out, and any object that is left empty."""
     key, *rest = path
     result = dict(value) if isinstance(value, Mapping) else {}

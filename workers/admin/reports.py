@@ -71,7 +71,7 @@ class ReportPages(DefinitionPages[Report]):
 
         scheduler = report.schedulers.filter(pk=number(request.GET.get("scheduler_id")) or 0).first()
 
-        def build(values: dict[str, Any]) -> Any:
+        def build(values: dict[str, object]) -> Any:
             response = preview.render(report, {**values, "scheduler_id": scheduler and scheduler.pk}, by=actor(request))
             if response.status_code == 204:
                 raise Conflict(f"{report} ran, and built nothing to deliver.")
@@ -98,7 +98,7 @@ class DataSourcePages(DefinitionPages[DataSource]):
     form_template = "testable"
     routes = (*DefinitionPages.routes, Route("<int:pk>/test/", "test", "change", WRITE))
 
-    def about(self, request: HttpRequest, row: DataSource) -> dict[str, Any]:
+    def about(self, request: HttpRequest, row: DataSource) -> dict[str, object]:
         return {"test_url": self.url("test", row.pk), "test_label": "Test"}
 
     def test_page(self, request: HttpRequest, source: DataSource) -> HttpResponse:
@@ -115,7 +115,7 @@ class ChannelPages(DefinitionPages[Channel]):
     form_template = "testable"
     routes = (*DefinitionPages.routes, Route("<int:pk>/test/", "test", "change", WRITE))
 
-    def about(self, request: HttpRequest, row: Channel) -> dict[str, Any]:
+    def about(self, request: HttpRequest, row: Channel) -> dict[str, object]:
         return {"test_url": self.url("test", row.pk), "test_label": "Send a test message"}
 
     def test_page(self, request: HttpRequest, channel: Channel) -> HttpResponse:

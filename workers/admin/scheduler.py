@@ -82,7 +82,7 @@ class DeliveringForm(SchedulerForm):
         chosen = number(data.get("report")) if data else source.report_id
         self.fields["parameters"].widget.report = Report.objects.filter(pk=chosen).first() if chosen else None
 
-    def shown(self, source: Scheduler) -> dict[str, Any]:
+    def shown(self, source: Scheduler) -> dict[str, object]:
         # A worker's params may use the same keys for something else.
         params = {} if source.worker_id else source.params
         found = {name: recipients.read(params, path) for name, path in PATHS.items()}
@@ -104,7 +104,7 @@ class DeliveringForm(SchedulerForm):
             "file_type": "Direct" if str(found["file_type"]).strip().lower() == "direct" else "Attachment",
         }
 
-    def whole_params(self) -> Any:
+    def whole_params(self) -> object:
         params, typed = super().whole_params(), self.cleaned_data
         params = Parameters.written(params, self.initial["parameters"], typed.get("parameters"))
         changed = {name for name in PATHS if name in typed and self._differs(name)}
@@ -136,7 +136,7 @@ class DeliveringForm(SchedulerForm):
         try:
             definition.check(worker)
             return [
-                command_lines.as_run(action.value, params, self.source.pk or "ID", pass_params=worker.pass_params)
+                command_lines.as_run(action.command, params, self.source.pk or "ID", pass_params=worker.pass_params)
                 for action in definition.actions(worker, typed.get("steps") or None)
                 if action.type == "command"
             ]

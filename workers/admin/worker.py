@@ -15,6 +15,7 @@ from schedulers.admin.fields import JSONArea, Suggesting, Words, code
 from schedulers.admin.pages import WRITE, Route
 from schedulers.models import Worker
 from schedulers.models.worker import ACTIONS, APPLIES_TO
+from schedulers.text.json_types import JsonObject
 from workers.admin import command_lines
 from workers.admin.command_lines import CommandLine
 from workers.jobs import handlers
@@ -94,7 +95,7 @@ class WorkerForm(ActionForm, DefinitionForm[Worker]):
         return worker
 
 
-def _shown(step: dict[str, Any]) -> dict[str, Any]:
+def _shown(step: JsonObject) -> dict[str, object]:
     runs = next((action for action in ACTIONS if step.get(action)), "command")
     return {**step, "runs": runs} | command_lines.shown(step.get("command"))
 

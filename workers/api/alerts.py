@@ -1,7 +1,6 @@
 """/incidents."""
 
 from datetime import datetime
-from typing import Any
 
 from pydantic import Field
 from rest_framework.request import Request
@@ -34,8 +33,8 @@ class SentAlert(schemas.Shape):
     sent_at: datetime | None
 
 
-Listed: Any = model_fields.shown(Incident)
-InFull: Any = model_fields.shown(Incident, "IncidentInFull", alerts=list[SentAlert])
+Listed = model_fields.shown(Incident)
+InFull = model_fields.shown(Incident, "IncidentInFull", alerts=list[SentAlert])
 
 
 def _in_full(incident: Incident) -> records.Record:

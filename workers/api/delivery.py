@@ -1,7 +1,6 @@
 """/notifications, /files, /channels, and an execution's files and deliveries."""
 
 from datetime import datetime
-from typing import Any
 
 from django.http import HttpResponseBase
 from django.urls import reverse
@@ -67,7 +66,7 @@ class ResendFields(parsing.Fields):
     on_scheduler: bool = Field(True, description="Correct the addresses on the scheduler too.")
 
 
-def _fields(shape: type[schemas.Shape], row: Any, **others: Any) -> records.Record:
+def _fields(shape: type[schemas.Shape], row: object, **others: object) -> records.Record:
     return {name: others[name] if name in others else getattr(row, name) for name in shape.model_fields}
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from email.message import Message as Part
 from functools import cached_property, partial
-from typing import Any
 
 from django.template.defaultfilters import filesizeformat
 
@@ -28,7 +27,7 @@ Medium, State = Delivery.Medium, Delivery.State
 
 
 class Dispatch:
-    def __init__(self, job: Job[Any], options: Options, message: Message, build: ReportBuild | None = None) -> None:
+    def __init__(self, job: Job[object], options: Options, message: Message, build: ReportBuild | None = None) -> None:
         self.job = job
         self.options = options
         self.message = message

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
@@ -36,7 +35,7 @@ def runs_by_itself(scheduler: Scheduler) -> bool:
     return bool(scheduler.schedule or scheduler.date_time or scheduler.triggers)
 
 
-def context_of(job: Job[Any]) -> Context:
+def context_of(job: Job[object]) -> Context:
     """The run's slot and zone, and what else its templates are filled in from."""
     scheduler = Scheduler.objects.filter(pk=job.scheduler_id).first() or Scheduler(pk=job.scheduler_id)
     inherited = SchedulerExecution.objects.filter(pk=job.id).values_list("timezone", flat=True).first()

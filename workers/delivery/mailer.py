@@ -2,6 +2,7 @@
 
 import selectors
 import smtplib
+import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ import django
 from django.conf import settings
 from django.core import mail as django_mail
 from django.core.mail.backends import console, dummy
+from django.core.mail.backends.base import BaseEmailBackend
 from django.utils.module_loading import import_string
 
 from workers.delivery import mail, mail_errors
@@ -53,7 +55,7 @@ class Mailer:
     def __init__(self, wait: Wait | None = None, stopped: Callable[[], bool] = bool) -> None:
         self._wait = wait
         self._stopped = stopped
-        self._backend: Any = None
+        self._backend: BaseEmailBackend | None = None
         self._used = False
         self._awaiting_reply = False
         self._waited = 0.0
@@ -82,7 +84,7 @@ class Mailer:
             with suppress(OSError):
                 backend.close()
 
-    def _send_patiently(self, compose: Callable[[], Any]) -> None:
+    def _send_patiently(self, compose: Callable[[], django_mail.EmailMessage]) -> None:
         # After a message has failed, later ones get no pauses: one try shows whether the fault was that recipient's.
         pauses = iter(() if self._failures else PAUSES)
         while True:
@@ -101,7 +103,7 @@ class Mailer:
                 if not (pause and self._wait) or self._wait(pause):
                     raise
 
-    def _send_once(self, compose: Callable[[], Any]) -> None:
+    def _send_once(self, compose: Callable[[], django_mail.EmailMessage]) -> None:
         self._awaiting_reply, composed = False, None
         try:
             composed = compose()
@@ -123,7 +125,7 @@ class Mailer:
             raise Refused("The mail backend did not take the message.")
         self._used = True
 
-    def _open(self) -> Any:
+    def _open(self) -> BaseEmailBackend:
         if self._backend is None:
             backend = django_mail.mailers.default if django.VERSION >= (6, 1) else django_mail.get_connection()
             try:
@@ -146,7 +148,7 @@ class Mailer:
             self._awaiting_reply = isinstance(data, bytes) and data.endswith(b"\r\n.\r\n")
             smtp.sock.settimeout(FINAL_REPLY_SECONDS if self._awaiting_reply else usual)
 
-        def get_reply_noting_it() -> Any:
+        def get_reply_noting_it() -> tuple[int, bytes]:
             if self._awaiting_reply and not self._await_reply(smtp.sock):
                 smtp.close()
                 raise TimeoutError
@@ -156,7 +158,7 @@ class Mailer:
 
         smtp.send, smtp.getreply = send_noting_the_end, get_reply_noting_it
 
-    def _await_reply(self, connection: Any) -> bool:
+    def _await_reply(self, connection: socket.socket) -> bool:
         """Returns whether the server spoke in time. A job that is killed while waiting would send a second copy."""
         started, limit = time.monotonic(), float(FINAL_REPLY_SECONDS)
         with selectors.DefaultSelector() as selector:
@@ -170,7 +172,7 @@ class Mailer:
                     return spoke
 
 
-def _check_status(composed: Any) -> None:
+def _check_status(composed: django_mail.EmailMessage | None) -> None:
     """Anymail leaves the service's verdict on the message."""
     if statuses := REJECTED.intersection(getattr(getattr(composed, "anymail_status", None), "status", None) or ()):
         raise Refused(f"The mail service reports the address as {min(statuses)}.", permanent=True)

@@ -1,7 +1,7 @@
 """Where channels are named: in alert rules, and in the params of schedulers and runs."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db.models import F, Model, QuerySet
 
@@ -12,6 +12,7 @@ from schedulers.models import Scheduler, SchedulerExecution
 from schedulers.models.audit import Actor
 from schedulers.models.columns import json_text
 from schedulers.operations import audit, references
+from schedulers.text.json_types import JsonObject
 from workers.delivery.options import listed
 from workers.models import AlertRule, Channel
 
@@ -56,10 +57,11 @@ def follow_rename(before: Channel, channel: Channel, by: Actor) -> None:
     _rewrite_params(_locked(runs.filter(state="failed"), old), old, new)
 
 
-def _rewrite_params(rows: QuerySet[Any], old: str, new: str | int) -> list[audit.Change]:
-    found = [(pk, params, _in_params(params, old, new)) for pk, params in rows.values_list("pk", "params")]
-    bulk.update_rows(rows.model, [{"id": pk, "params": json_text(after)} for pk, _, after in found])
-    return [audit.Change(pk, {"params": before}, {"params": after}) for pk, before, after in found]
+def _rewrite_params(rows: QuerySet[Scheduler | SchedulerExecution], old: str, new: str | int) -> list[audit.Change]:
+    before = dict(rows.values_list("pk", "params"))
+    after = {pk: _in_params(params, old, new) for pk, params in before.items()}
+    bulk.update_rows(rows.model, [{"id": pk, "params": json_text(params)} for pk, params in after.items()])
+    return [audit.Change(pk, {"params": before[pk]}, {"params": after[pk]}) for pk in before]
 
 
 def _naming(rows: QuerySet[Holder], keys: set[str]) -> QuerySet[Holder]:
@@ -81,7 +83,7 @@ def _renamed(channels: object, old: str, new: str | int) -> object:
     return new if str(channels).strip() == old else channels
 
 
-def _in_params(params: Any, old: str, new: str | int) -> Any:
+def _in_params(params: JsonObject, old: str, new: str | int) -> JsonObject:
     interface = params["options_interface"]
     delivery = interface["delivery"] | {"channels": _renamed(interface["delivery"]["channels"], old, new)}
     return params | {"options_interface": interface | {"delivery": delivery}}

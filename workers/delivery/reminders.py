@@ -1,7 +1,6 @@
 """The `reminder` kind of target."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from schedulers.models import Reminder
 from schedulers.planning import params as scheduler_params
@@ -27,7 +26,7 @@ class ReminderKind(Delivered):
     def prepare(self, target: Reminder) -> Preparation:
         return Preparation()
 
-    def run(self, target: Reminder, job: Job[Any]) -> dict[str, int]:
+    def run(self, target: Reminder, job: Job[object]) -> dict[str, int]:
         from workers.delivery.dispatch import Dispatch
 
         context = context_of(job)

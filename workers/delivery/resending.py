@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any
 
 from django.core.exceptions import ValidationError
 
@@ -73,7 +72,7 @@ def corrected_on_scheduler(execution: SchedulerExecution) -> dict[str, str]:
     return {old: found[old] for old in gone if found.get(old)}
 
 
-def _addresses_in(params: Any) -> dict[str, str]:
+def _addresses_in(params: object) -> dict[str, str]:
     try:
         return {address.lower(): address for address in options.read(options.Options, params).addresses}
     except ValidationError:
@@ -91,10 +90,11 @@ def _address(text: str) -> str:
 
 
 def _correct(scheduler: Scheduler, changes: dict[str, str], by: Actor) -> None:
-    def corrected(value: Any, path: tuple[str, ...]) -> Any:
+    def corrected(value: object, path: tuple[str, ...]) -> object:
         if path:
-            found = isinstance(value, dict) and path[0] in value
-            return value | {path[0]: corrected(value[path[0]], path[1:])} if found else value
+            if isinstance(value, dict) and path[0] in value:
+                return value | {path[0]: corrected(value[path[0]], path[1:])}
+            return value
         if isinstance(value, list):
             return [corrected(item, ()) for item in value]
         if not isinstance(value, str) or "@" not in value:

@@ -141,7 +141,7 @@ def _free_name(model: type[Worker | Scheduler], name: str) -> str:
     return f"{name[:190]} (beat)" if taken else name
 
 
-def _params(entry: Entry) -> dict[str, Any]:
+def _params(entry: Entry) -> object:
     try:
         args, kwargs = json.loads(json.dumps([entry.args or [], entry.kwargs or {}], allow_nan=False))
     except (TypeError, ValueError):
@@ -151,7 +151,7 @@ def _params(entry: Entry) -> dict[str, Any]:
     return _literal(values)
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: object) -> object:
     """With braces escaped, so that nothing in it is read as a template."""
     if isinstance(value, dict):
         return {_literal(key): _literal(item) for key, item in value.items()}
@@ -160,7 +160,7 @@ def _literal(value: Any) -> Any:
     return templates.escape(value) if isinstance(value, str) else value
 
 
-def _routing(entry: Entry, task: Task, notes: list[str]) -> dict[str, Any]:
+def _routing(entry: Entry, task: Task, notes: list[str]) -> dict[str, object]:
     name = celery_tasks.queue_of(task, entry.options.get("queue"), entry.args, entry.kwargs)
     if (priority := entry.options.get("priority", task.priority) or 0) and not broker.is_rabbitmq():
         priority = -priority
@@ -168,14 +168,14 @@ def _routing(entry: Entry, task: Task, notes: list[str]) -> dict[str, Any]:
     return {"queue": name, "priority": priority}
 
 
-def _timeout(options: dict[str, Any], task: Task) -> dict[str, Any]:
+def _timeout(options: dict[str, Any], task: Task) -> dict[str, object]:
     """The task's own time limits apply without being copied. If the entry sets others, the shorter is the timeout."""
     own = [celery_time_limits.soft(task), celery_time_limits.hard(task)]
     limits = [options.get("soft_time_limit", own[0]), options.get("time_limit", own[1])]
     return {} if limits == own else {"timeout": min(filter(None, limits))}
 
 
-def _expiry(options: dict[str, Any], task: Task) -> dict[str, Any]:
+def _expiry(options: dict[str, Any], task: Task) -> dict[str, object]:
     """Celery counts `expires` from sending, and onbeat from the slot, which the countdown has moved.
 
     An expiry that the task itself declares applies without being copied.
@@ -188,7 +188,7 @@ def _expiry(options: dict[str, Any], task: Task) -> dict[str, Any]:
     return {} if left == celery_retries.expires(task) else {"expires": left}
 
 
-def _retries(task: Task, notes: list[str]) -> dict[str, Any]:
+def _retries(task: Task, notes: list[str]) -> dict[str, object]:
     """Celery retries only a task that asks for it. Such a task's own rules apply while the scheduler sets none."""
     if celery_retries.has_own_rules(task):
         return {}

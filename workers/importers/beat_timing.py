@@ -4,7 +4,6 @@ from collections.abc import Collection
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, product
-from typing import Any
 
 from celery import schedules
 from celery.utils.time import maybe_make_aware
@@ -38,7 +37,7 @@ def convert(entry: Entry, now: datetime) -> tuple[dict[str, object], list[dateti
     zone = zones.zone(str(schedule.tz))
     countdown = round(entry.options.get("countdown") or 0) * SECOND
     start = max(now, row.start_time or now)
-    fields: dict[str, Any] = {"timezone": zone.key, "end_at": end and end - MICROSECOND}
+    fields: dict[str, object] = {"timezone": zone.key, "end_at": end and end - MICROSECOND}
 
     if isinstance(schedule, schedules.crontab):
         sent = _sending_times(entry, max(now, start - SECOND), last_run=max(now, start - SECOND))
@@ -58,7 +57,7 @@ def convert(entry: Entry, now: datetime) -> tuple[dict[str, object], list[dateti
     if row.one_off and not isinstance(schedule, clocked):
         fields["max_runs"] = 1
     old = [(at + countdown).astimezone(zone) for at in sent if not end or at + countdown < end]
-    return fields, old[: fields.get("max_runs")]
+    return fields, old[:1] if "max_runs" in fields else old
 
 
 def is_overdue(entry: Entry, now: datetime) -> bool:

@@ -1,13 +1,13 @@
 """A task's arguments, as the params of a run."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from schedulers.text.json_types import JsonObject
 
 
 class Call(NamedTuple):
-    args: list[Any]
+    args: list[object]
     kwargs: JsonObject
 
 

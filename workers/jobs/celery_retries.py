@@ -61,7 +61,7 @@ def _names(code: CodeType) -> Iterator[str]:
         yield from _names(inner) if isinstance(inner, CodeType) else ()
 
 
-def _is_near(helper: Any, task: Task) -> bool:
+def _is_near(helper: object, task: Task) -> bool:
     """A library's `retry` is its own business, so only the package of the task is read."""
     return str(helper.__module__).partition(".")[0] == task.__module__.partition(".")[0]
 
@@ -74,7 +74,7 @@ def expires(task: Task) -> float | None:
 
 class Stored(NamedTuple):
     #: The scheduler's own retry options and `expires`, each None unless somebody has set it.
-    options: dict[str, Any]
+    options: dict[str, object]
     #: When the run was first due, in seconds since 1970.
     due: float
 
@@ -88,7 +88,7 @@ def read_stored(claim: Claim) -> Stored:
 class Retries:
     """Notes the retry that a task asks for during one attempt."""
 
-    def __init__(self, task: Task, job: Job[Any], call: calls.Call, *, is_step: bool) -> None:
+    def __init__(self, task: Task, job: Job[object], call: calls.Call, *, is_step: bool) -> None:
         self.task, self.job, self.is_step = task, job, is_step
         self.asked: Retry | None = None
         self._params = kombu_json.dumps(calls.as_params(call.args, call.kwargs))

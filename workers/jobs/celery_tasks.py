@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache, partial
-from typing import Any
 
 from celery import Task, current_app, states
 from celery.app import trace
@@ -92,7 +91,7 @@ def check_params(worker: Worker, name: str, params: str, *, complete: bool) -> N
             raise invalid("params", f"The task {name} cannot be called with these: {error}.") from None
 
 
-def _call(worker: Worker, task: Task, params: dict[str, Any]) -> calls.Call:
+def _call(worker: Worker, task: Task, params: JsonObject) -> calls.Call:
     """A worker's steps share its params, so a task among them gets only those that it takes."""
     call = calls.of(params)
     if not worker.steps:
@@ -102,7 +101,7 @@ def _call(worker: Worker, task: Task, params: dict[str, Any]) -> calls.Call:
     return call._replace(kwargs={key: value for key, value in call.kwargs.items() if takes_any or key in taken})
 
 
-def run(worker: Worker, name: str, job: Job[Any]) -> object:
+def run(worker: Worker, name: str, job: Job[object]) -> object:
     if name not in current_app.tasks:
         load()
     if (task := current_app.tasks.get(name)) is None:
@@ -134,7 +133,7 @@ def run(worker: Worker, name: str, job: Job[Any]) -> object:
     raise _failure(task, traced.info.retval)
 
 
-def _request(task: Task, job: Job[Any]) -> dict[str, Any]:
+def _request(task: Task, job: Job[object]) -> dict[str, object]:
     task_id, queue = f"onbeat-{job.id}", task.app.conf.task_default_queue
     return {
         "id": task_id,

@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 from schedulers.lifecycle.steps import Stored
 from schedulers.pipelines import children
@@ -71,5 +71,5 @@ def result_reader(target: object) -> Callable[[str | None], object]:
     return getattr(target, "read_result", None) or _as_json
 
 
-def _as_json(text: str | None) -> Any:
+def _as_json(text: str | None) -> object:
     return json.loads(text or "null")

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import Any
 
 import psutil
 
@@ -30,7 +29,7 @@ def check_params(worker: Worker, command: list[str], params: str, *, complete: b
         arguments.pairs(json.loads(params))
 
 
-def run(worker: Worker, command: list[str], job: Job[Any]) -> None:
+def run(worker: Worker, command: list[str], job: Job[object]) -> None:
     if worker.pass_params:
         command = [*command, *arguments.added(job.params, job.scheduler_id)]
     secrets = environment.secrets(worker)

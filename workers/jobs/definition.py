@@ -1,7 +1,7 @@
 """What makes a worker's definition valid, and the actions that it runs."""
 
 from collections import Counter
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import django
 from django.core.exceptions import ValidationError
@@ -25,7 +25,7 @@ def _passable(text: str) -> str:
     return text
 
 
-def _a_list(value: Any) -> Any:
+def _a_list(value: object) -> object:
     if not (isinstance(value, list) and value and value[0] != ""):
         raise ValueError('Must be a list: a name, then each argument. For a shell, give ["sh", "-c", "..."]')
     return value
@@ -75,12 +75,20 @@ class WorkerFields(ActionFields):
     no_retry_exit_codes: list[Annotated[StrictInt, Field(ge=1, le=255)]] | None = None
 
 
-class Action(NamedTuple):
-    #: One of `ACTIONS`.
-    type: str
-    #: That field's value: a list of arguments, or a name.
-    value: Any
-    step: str = ""
+class CommandAction(NamedTuple):
+    type: Literal["command", "management_command"]
+    #: A name, then each argument.
+    command: list[str]
+    step: str
+
+
+class NamedAction(NamedTuple):
+    type: Literal["handler", "task"]
+    name: str
+    step: str
+
+
+Action = CommandAction | NamedAction
 
 
 def check(worker: Worker) -> None:
@@ -122,5 +130,15 @@ def actions(worker: Worker, chosen: object = None) -> list[Action]:
 
 def _all_actions(worker: Worker) -> list[Action]:
     if not worker.steps:
-        return [Action(worker.runs, getattr(worker, worker.runs))]
-    return [Action(field, step[field], step["name"]) for step in worker.steps for field in ACTIONS if step.get(field)]
+        return [_action(worker.runs, getattr(worker, worker.runs))]
+    return [_action(field, step[field], step["name"]) for step in worker.steps for field in ACTIONS if step.get(field)]
+
+
+def _action(field: str, value: Any, step: str = "") -> Action:
+    """`check` has made sure that the value suits its field."""
+    match field:
+        case "command" | "management_command":
+            return CommandAction(field, value, step)
+        case "handler" | "task":
+            return NamedAction(field, value, step)
+    raise ValueError(f"{field!r} is no type of action.")

@@ -66,7 +66,7 @@ class TaskName(NamedTuple):
         """
         return getattr(task_backends[self.alias], "defaults", None)
 
-    def find(self) -> Task[..., Any]:
+    def find(self) -> Task[..., object]:
         try:
             found = import_string(self.path)
         except ImportError as error:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import inspect
 from dataclasses import replace
 from traceback import format_exception
-from typing import Any, cast
+from typing import cast
 
 from django.core.exceptions import ImproperlyConfigured
 from django.tasks import Task, TaskContext, TaskResult, TaskResultStatus, signals
@@ -35,7 +35,7 @@ def check_params(worker: Worker, name: str, params: str, *, complete: bool) -> N
     """As with Django's own backends, arguments that do not fit the function fail its run."""
 
 
-def run(worker: Worker, name: str, job: Job[Any]) -> object:
+def run(worker: Worker, name: str, job: Job[object]) -> object:
     if job.id == NO_EXECUTION:
         raise JobFailed("A Django task needs a run for its result, so it cannot be always on.")
     named = django_results.TaskName.parse(name)
@@ -66,7 +66,7 @@ class Stopped(JobFailed):
         super().__init__("The job was told to stop.")
 
 
-def _call(task: Task[..., Any], result: TaskResult[..., Any], job: Job[Any]) -> object:
+def _call(task: Task[..., object], result: TaskResult[..., object], job: Job[object]) -> object:
     args = [TaskContext(task_result=result), *result.args] if task.takes_context else result.args
     if inspect.iscoroutinefunction(task.func):
         return coroutines.complete(task.acall(*args, **result.kwargs), job.cancelled)

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from tempfile import NamedTemporaryFile
-from typing import Any
 
 from django.conf import settings
 
@@ -55,7 +54,7 @@ def _looks_secret(name: str, value: str) -> bool:
 
 
 @contextmanager
-def of_run(job: Job[Any]) -> Iterator[dict[str, str]]:
+def of_run(job: Job[object]) -> Iterator[dict[str, str]]:
     """The variables that describe the run. The file of causes lasts as long as the block."""
     facts = {
         "ONBEAT_SCHEDULER_ID": job.scheduler_id,

@@ -23,7 +23,7 @@ P = TypeVar("P")
 
 R = TypeVar("R")
 
-registered = cast(dict[str, "Handler[Any, Any]"], handlers.registered)
+registered = cast(dict[str, "Handler[object, object]"], handlers.registered)
 
 
 class Options(TypedDict, total=False):
@@ -50,7 +50,7 @@ class Options(TypedDict, total=False):
 @dataclass(eq=False)
 class Handler(handlers.Named[P], Generic[P, R]):
     name: str
-    function: Callable[[Job[P]], Any]
+    function: Callable[[Job[P]], object]
     defaults: JsonObject
     isolated: bool
 
@@ -93,7 +93,7 @@ def handler(name: Any = None, *, isolated: bool = False, **options: Any) -> Any:
     if callable(name):
         return handler()(name)
 
-    def register(function: Callable[[Job[P]], Any]) -> Handler[P, Any]:
+    def register(function: Callable[[Job[object]], object]) -> Handler[object, object]:
         chosen = function.__name__ if name is None else name
         _check_function(chosen, function)
         defaults = _checked_options(chosen, {option: value for option, value in options.items() if value is not None})
@@ -105,7 +105,7 @@ def handler(name: Any = None, *, isolated: bool = False, **options: Any) -> Any:
     return register
 
 
-def _check_function(name: str, function: Callable[..., Any]) -> None:
+def _check_function(name: str, function: Callable[..., object]) -> None:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ImproperlyConfigured(f"The handler {name!r} is a generator, so calling it would run nothing.")
     try:
@@ -118,7 +118,7 @@ def _check_function(name: str, function: Callable[..., Any]) -> None:
             raise ImproperlyConfigured(f"The handler name {name!r} is already taken by {taken}.")
 
 
-def _origin(function: Callable[..., Any]) -> str:
+def _origin(function: Callable[..., object]) -> str:
     return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__qualname__)}"
 
 
@@ -147,7 +147,7 @@ def check_params(worker: "Worker", name: str, params: str, *, complete: bool) ->
         declared.read(params, complete=complete, exact=not worker.steps)
 
 
-def run(worker: "Worker", name: str, job: Job[Any]) -> object:
+def run(worker: "Worker", name: str, job: Job[object]) -> object:
     known = registered.get(name)
     if known is None:
         raise JobFailed(f"This Celery worker has no handler named {name!r}; is its module in ONBEAT_MODULES?")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from workers.jobs.handlers import Handler
     from workers.jobs.steps import StepBlock, Steps
 
-P = TypeVar("P")
+P_co = TypeVar("P_co", covariant=True)
 T = TypeVar("T")
 Q = TypeVar("Q")
 Seconds = float | timedelta
@@ -43,7 +43,7 @@ class Preparation:
     is_async: bool = False
 
 
-class Job(Generic[P]):
+class Job(Generic[P_co]):
     """One is made for each attempt, thousands a second, so all that can wait is worked out on first use."""
 
     log = errors.log
@@ -76,7 +76,7 @@ class Job(Generic[P]):
         return json.loads(self.claim.params)
 
     @cached_property
-    def payload(self) -> P:
+    def payload(self) -> P_co:
         """The params, as the type that the handler's `Job[...]` names."""
         return self.params  # type: ignore[return-value]
 
@@ -185,7 +185,7 @@ def _waits() -> Any:
 
 if TYPE_CHECKING:
 
-    class AsyncJob(Job[P]):
+    class AsyncJob(Job[P_co]):
         """`Job` as an async handler sees it, for type checkers: there, each step that waits is awaited."""
 
         @overload  # type: ignore[override]

@@ -4,7 +4,7 @@ import inspect
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.core.management import get_commands
@@ -18,28 +18,26 @@ from schedulers.text import wording
 from schedulers.text.json_types import JsonObject
 from schedulers.triggers import graph
 from workers.jobs import celery_tasks, commands, definition, environment, handlers, management_commands, processes
-from workers.jobs.definition import Action
+from workers.jobs.definition import Action, CommandAction, NamedAction
 from workers.jobs.errors import JobFailed, reason_for
 from workers.jobs.job import Job, Preparation
 
+V_contra = TypeVar("V_contra", contravariant=True)
 
-class ActionType(Protocol):
+
+class ActionType(Protocol[V_contra]):
     """The module for one type of action. `value` is the action's own: a list of arguments, or a name."""
 
-    def check_params(self, worker: Worker, value: Any, params: str, /, *, complete: bool) -> None: ...
+    def check_params(self, worker: Worker, value: V_contra, params: str, /, *, complete: bool) -> None: ...
 
-    def run(self, worker: Worker, value: Any, job: Job[Any], /) -> object: ...
+    def run(self, worker: Worker, value: V_contra, job: Job[object], /) -> object: ...
 
 
-class TaskType(ActionType, Protocol):
+class TaskType(ActionType[str], Protocol):
     def defaults(self, name: str, /) -> JsonObject | None: ...
 
 
-TYPES: dict[str, ActionType] = {
-    "command": commands,
-    "handler": handlers,
-    "management_command": management_commands,
-}
+COMMAND_TYPES: dict[str, ActionType[list[str]]] = {"command": commands, "management_command": management_commands}
 
 
 class WorkerKind:
@@ -47,10 +45,10 @@ class WorkerKind:
         """A handler or task that is not known here is allowed: in a deploy, Celery workers may get it first."""
         definition.check(target)
         for action in definition.actions(target):
-            if action.type == "management_command" and action.value[0] not in get_commands():
-                close = get_close_matches(action.value[0], get_commands(), n=1)
+            if action.type == "management_command" and action.command[0] not in get_commands():
+                close = get_close_matches(action.command[0], get_commands(), n=1)
                 hint = f" Did you mean {close[0]}?" if close else ""
-                raise invalid(target.runs, f"There is no management command {action.value[0]!r}.{hint}")
+                raise invalid(target.runs, f"There is no management command {action.command[0]!r}.{hint}")
         if target.params_schema:
             from workers.jobs import schemas
 
@@ -100,7 +98,7 @@ class WorkerKind:
             is_async=bool(known and inspect.iscoroutinefunction(known.function)),
         )
 
-    def run(self, target: Worker, job: Job[Any]) -> object:
+    def run(self, target: Worker, job: Job[object]) -> object:
         if target.problem:
             raise JobFailed(target.problem, permanent=True)
         if target.handler and not target.params_schema:
@@ -129,8 +127,8 @@ def _check_unused(worker: Worker, steps: list[str]) -> None:
             raise invalid("steps", f"In {worker}, the step {step!r} is still used by {wording.some_of(its)}.")
 
 
-def _type_of(action: Action) -> ActionType:
-    return _type_of_task(action.value) if action.type == "task" else TYPES[action.type]
+def _type_of(action: NamedAction) -> ActionType[str]:
+    return _type_of_task(action.name) if action.type == "task" else handlers
 
 
 def _type_of_task(name: str) -> TaskType:
@@ -156,9 +154,11 @@ def _check_params(worker: Worker, actions: list[Action], params: JsonObject, com
 
         schemas.check_params(worker.params_schema, params, complete=complete)
     for action in actions:
+        if isinstance(action, CommandAction):
+            COMMAND_TYPES[action.type].check_params(worker, action.command, json_text(params), complete=complete)
         # A bulk request comes here once for each run, and most handlers have nothing to check.
-        if action.type != "handler" or handlers.is_typed(action.value):
-            _type_of(action).check_params(worker, action.value, json_text(params), complete=complete)
+        elif action.type == "task" or handlers.is_typed(action.name):
+            _type_of(action).check_params(worker, action.name, json_text(params), complete=complete)
 
 
 def _defaults(worker: Worker) -> JsonObject:
@@ -188,15 +188,17 @@ def _needs_own_process(action: Action) -> bool:
     A management command assumes that it has one.
     """
     if action.type == "handler":
-        return action.value in handlers.registered and handlers.registered[action.value].isolated
+        return action.name in handlers.registered and handlers.registered[action.name].isolated
     return action.type != "task"
 
 
-def _run(worker: Worker, action: Action, job: Job[Any]) -> object:
-    return _type_of(action).run(worker, action.value, job)
+def _run(worker: Worker, action: Action, job: Job[object]) -> object:
+    if isinstance(action, CommandAction):
+        return COMMAND_TYPES[action.type].run(worker, action.command, job)
+    return _type_of(action).run(worker, action.name, job)
 
 
-def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> JsonObject | None:
+def _run_steps(worker: Worker, actions: list[Action], job: Job[object]) -> JsonObject | None:
     results = {}
     for action in actions:
         job.payload = job.params
@@ -204,7 +206,7 @@ def _run_steps(worker: Worker, actions: list[Action], job: Job[Any]) -> JsonObje
     return {step: result for step, result in results.items() if result is not None} or None
 
 
-def _run_step(worker: Worker, action: Action, job: Job[Any]) -> object:
+def _run_step(worker: Worker, action: Action, job: Job[object]) -> object:
     try:
         return _run(worker, action, job)
     except SystemExit as error:

@@ -2,7 +2,6 @@
 
 import json
 from argparse import Action, BooleanOptionalAction
-from typing import Any
 
 from django.core.management import CommandError, call_command, get_commands, load_command_class
 
@@ -39,7 +38,7 @@ def options(worker: Worker, name: str, params: JsonObject) -> list[str]:
     return typed
 
 
-def _typed(key: str, spelling: str, action: Action, value: Any) -> list[str]:
+def _typed(key: str, spelling: str, action: Action, value: object) -> list[str]:
     if value is None:
         return []
     if action.nargs == 0:
@@ -55,7 +54,7 @@ def _typed(key: str, spelling: str, action: Action, value: Any) -> list[str]:
     return [spelling, *values]
 
 
-def run(worker: Worker, command: list[str], job: Job[Any]) -> None:
+def run(worker: Worker, command: list[str], job: Job[object]) -> None:
     name = command[0]
     if name not in get_commands():
         raise JobFailed(f"This Celery worker has no management command named {name!r}.")

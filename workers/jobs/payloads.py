@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import pydantic
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from pydantic_core import ErrorDetails
 
 from workers.jobs import typed_dicts
 from workers.jobs.job import Job
@@ -17,7 +18,7 @@ MOST_CAUSES = 20
 class PayloadType:
     def __init__(self, declared: Any) -> None:
         typed_dicts.allow_within(declared)
-        self.adapter = pydantic.TypeAdapter(declared)
+        self.adapter: pydantic.TypeAdapter[object] = pydantic.TypeAdapter(declared)
         config = getattr(declared, "model_config", None) or getattr(declared, "__pydantic_config__", {})
         self.decides_on_extras = "extra" in config
 
@@ -46,7 +47,7 @@ class PayloadType:
         return None
 
 
-def _cause(detail: Any) -> str:
+def _cause(detail: ErrorDetails) -> str:
     cause = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must").rstrip(".")
     if detail["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         cause = "Unknown field"

@@ -1,9 +1,11 @@
 """What a step gives in async code. It detects a step that is never awaited, which would pass unnoticed."""
 
 from collections.abc import Coroutine, Generator
-from typing import Any
+from typing import Any, TypeVar
 
 from workers.jobs.errors import PermanentError
+
+T = TypeVar("T")
 
 
 class StepCalls:
@@ -17,20 +19,20 @@ class StepCalls:
                 raise PermanentError(f"The step {name!r} was never awaited. Put `await` before it.")
 
 
-class StepCall(Coroutine[Any, Any, Any]):
+class StepCall(Coroutine[Any, Any, T]):
     """A coroutine that notes whether it was ever started, cancelled or closed."""
 
-    def __init__(self, calls: StepCalls, name: str, inner: Coroutine[Any, Any, Any]) -> None:
+    def __init__(self, calls: StepCalls, name: str, inner: Coroutine[Any, Any, T]) -> None:
         self._unstarted, self._name, self._inner = calls.unstarted, name, inner
         self._is_used = self._unstarted[name] = False
 
-    def _use(self) -> Coroutine[Any, Any, Any]:
+    def _use(self) -> Coroutine[Any, Any, T]:
         if not self._is_used:
             self._is_used = True
             self._unstarted.pop(self._name, None)
         return self._inner
 
-    def __await__(self) -> Generator[Any, None, Any]:
+    def __await__(self) -> Generator[Any, None, T]:
         return self._use().__await__()
 
     def send(self, value: Any) -> Any:

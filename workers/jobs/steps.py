@@ -29,7 +29,7 @@ LEFT_OPEN = "left a database transaction open, so what it wrote there is rolled 
 
 
 class Steps:
-    def __init__(self, job: "Job[Any]") -> None:
+    def __init__(self, job: "Job[object]") -> None:
         self.job = job
         self.is_recorded = job.id != NO_EXECUTION
         self.host = cast(Host, job.output)

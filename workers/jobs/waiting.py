@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import cast
 
 from schedulers.errors import Conflict
 from schedulers.lifecycle import claims, waiting
@@ -13,7 +13,7 @@ from workers.jobs.job import Job
 
 
 class JobWaiter(waiting.Waiter):
-    def __init__(self, job: Job[Any]) -> None:
+    def __init__(self, job: Job[object]) -> None:
         self.job = job
         self.host = cast(Host, job.output)
 
@@ -31,7 +31,7 @@ class JobWaiter(waiting.Waiter):
         self.job.cancelled.check()
 
 
-def waiter_for(job: Job[Any]) -> waiting.Waiter:
+def waiter_for(job: Job[object]) -> waiting.Waiter:
     return waiting.Waiter() if job.id == NO_EXECUTION else JobWaiter(job)
 
 

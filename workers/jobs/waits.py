@@ -47,7 +47,7 @@ def call(steps: Steps, name: str, target: object, payload: object) -> object:
 
 def map_(
     steps: Steps, name: str, target: object, items: Iterable[object], concurrency: int | None
-) -> Sequence[object] | StepCall:
+) -> Sequence[object] | StepCall[Sequence[object]]:
     def request() -> Request:
         if concurrency is not None and not (isinstance(concurrency, int) and concurrency >= 1):
             raise PermanentError(f"A map's concurrency is a whole number of at least 1, not {concurrency!r:.80}.")
@@ -62,7 +62,7 @@ def map_(
     return _wait(steps, name, "map", request, lambda stored: children.results_of(steps.host, stored, target))
 
 
-def sleep(steps: Steps, name: str, until: Seconds | datetime) -> StepCall | None:
+def sleep(steps: Steps, name: str, until: Seconds | datetime) -> StepCall[None] | None:
     def request() -> Request:
         if not isinstance(until, datetime):
             return Request({}, _after(until, "A sleep"))
@@ -93,7 +93,7 @@ def approval(steps: Steps, name: str, question: str, group: str | None, timeout:
 
 def _wait(
     steps: Steps, name: str, kind: str, request: Callable[[], Request], read: Callable[[Stored], T]
-) -> T | StepCall:
+) -> T | StepCall[T]:
     def settled() -> Stored | None:
         """The step if it has succeeded, or nothing once the run is to wait for it."""
         if steps.suspending and threading.current_thread() is steps.thread:

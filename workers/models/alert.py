@@ -1,13 +1,15 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
+from schedulers.models import Scheduler
 from schedulers.models.columns import JSONText, PartialIndex
 from workers.models.delivery import Addressed
 
 
-def _scheduler(on_delete: Any, **options: Any) -> Any:
+def _scheduler(on_delete: Callable[..., None], **options: Any) -> "models.ForeignKey[Scheduler | None]":
     """With no constraint, so that plain SQL can delete a scheduler."""
     return models.ForeignKey(
         "schedulers.Scheduler", on_delete, db_constraint=False, null=True, related_name="+", **options
@@ -86,7 +88,7 @@ class Incident(models.Model):
     detail = models.TextField(blank=True)
     count = models.BigIntegerField(default=1, help_text="Failures in a row, or deadlines missed.")
     # The newest of the failed runs in `count`, so that one which is retried and fails again is not counted twice.
-    counted: Any = JSONText(default=list, db_default=[], editable=False)
+    counted = JSONText(default=list, db_default=[], editable=False)
     opened_at = models.DateTimeField()
     last_at = models.DateTimeField(help_text="When it last grew worse.")
     closed_at = models.DateTimeField(null=True)

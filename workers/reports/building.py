@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from schedulers.models import Report
@@ -25,7 +24,7 @@ EXCERPT_CHARACTERS = 80
 
 
 def build(
-    report: Report, job: Job[Any], options: ReportOptions, zone: ZoneInfo, folder: Path, *, previewing: bool = False
+    report: Report, job: Job[object], options: ReportOptions, zone: ZoneInfo, folder: Path, *, previewing: bool = False
 ) -> Content | None:
     """None if the controller has nothing to deliver. The content's rows live in `folder`."""
     # Always there, so that a controller need not check.

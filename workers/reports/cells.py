@@ -21,6 +21,7 @@ from workers.reports.sources.base import QueryColumn
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+V = TypeVar("V")
 
 
 class Kind(StrEnum):
@@ -96,9 +97,7 @@ def _alike(keys: Sequence[object]) -> bool:
     return keys.count(keys[0]) == len(keys)
 
 
-def _by_group(
-    keys: Sequence[K], items: Sequence[Any], convert: Callable[[K, Sequence[Any]], Sequence[T]]
-) -> Sequence[T]:
+def _by_group(keys: Sequence[K], items: Sequence[V], convert: Callable[[K, Sequence[V]], Sequence[T]]) -> Sequence[T]:
     if _alike(keys):
         return convert(keys[0], items)
     groups = {key: iter(convert(key, list(compress(items, map(eq, keys, repeat(key)))))) for key in set(keys)}

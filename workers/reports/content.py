@@ -1,7 +1,7 @@
 """A document made ready to be written: titled, with its tables read and its charts checked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,7 @@ from workers.delivery.message import ShownFigure
 from workers.jobs.errors import JobFailed
 from workers.reports import cells, suggestion, values
 from workers.reports.cells import Cells, Kind
-from workers.reports.document import Chart, Document, Figure, Table, Text
+from workers.reports.document import Chart, Document, Figure, Style, Table, Text
 from workers.reports.sheets import Sheet
 
 NO_ROWS = "There are no rows to report."
@@ -32,13 +32,21 @@ class Headline:
         return {"label": self.label, "value": values.show(self.value, self.style)[0] or "–", "note": self.note}
 
 
+@dataclass(frozen=True)
+class CheckedChart(Chart):
+    """A chart whose labels have been read as text, and its values as numbers."""
+
+    labels: Sequence[str]
+    series: Mapping[str, Sequence[values.Number | None]]
+
+
 @dataclass
 class Content:
     title: str
     period: str
     #: The slot, in the scheduler's zone.
     at: datetime
-    parts: list[Sheet | Headline | Text | Chart] = field(default_factory=list)
+    parts: list[Sheet | Headline | Text | CheckedChart] = field(default_factory=list)
     #: Where the files differ from what was asked for. They go on the run's record.
     notes: list[str] = field(default_factory=list)
 
@@ -115,7 +123,7 @@ def prepare(
             case _:
                 cause = f"A document holds tables, figures, text and charts, and not a {type(part).__name__}."
                 raise JobFailed(cause, permanent=True)
-    if charts and content.rows and not content.all(Chart):
+    if charts and content.rows and not content.all(CheckedChart):
         _add_chart(content)
     return content
 
@@ -142,7 +150,7 @@ def _headline(figure: Figure, zone: tzinfo) -> Headline:
     return Headline(str(figure.label), value, str(figure.note), figure)
 
 
-def _chart(chart: Chart, zone: tzinfo) -> Chart:
+def _chart(chart: Chart, zone: tzinfo) -> CheckedChart:
     def refuse(cause: str) -> JobFailed:
         return JobFailed(f"The chart {chart.title!r} {cause}.", permanent=True)
 
@@ -163,4 +171,6 @@ def _chart(chart: Chart, zone: tzinfo) -> Chart:
         len(series) > 1 or any((value or 0) < 0 for points in series.values() for value in points)
     ):
         raise refuse("is a pie, which takes one series and no negative value")
-    return replace(chart, title=str(chart.title), labels=cells.read(list(chart.labels), zone).plain(), series=series)
+    labels = cells.read(list(chart.labels), zone).plain()
+    style = {each.name: getattr(chart, each.name) for each in fields(Style)}
+    return CheckedChart(str(chart.title), labels, series, chart.kind, **style)

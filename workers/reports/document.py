@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +53,9 @@ class Text:
 @dataclass(frozen=True)
 class Chart(Style):
     title: str
-    labels: Sequence[Any]
+    labels: Sequence[object]
     #: By name, one value for each label. None leaves a gap.
-    series: Mapping[str, Sequence[Any]]
+    series: Mapping[str, Sequence[object]]
     kind: Literal["bar", "line", "pie"] = "bar"
 
 

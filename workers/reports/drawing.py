@@ -5,11 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 from xml.sax.saxutils import escape
 
 from workers.reports import values
-from workers.reports.document import Chart
+from workers.reports.content import CheckedChart
 from workers.reports.glyphs import printable
 
 COLOURS = ["#1f4e79", "#e08a1e", "#3f9c8f", "#9b4f96", "#6fa8dc", "#b5482f", "#7a8a3a", "#8894a2"]
@@ -27,7 +26,7 @@ def text_width(text: str) -> float:
     return sum(1.05 if unicodedata.east_asian_width(c) in "WF" else 0.8 if c.isupper() else 0.64 for c in text)
 
 
-def svg(chart: Chart, width: float, fonts: list[str]) -> str:
+def svg(chart: CheckedChart, width: float, fonts: list[str]) -> str:
     legend = list(_legend(list(chart.series), width)) if len(chart.series) > 1 else []
     shapes = [*(_pie(chart, width) if chart.kind == "pie" else _plot(chart, width)), *(shape for _, shape in legend)]
     height = HEIGHT + (legend[-1][0] + 1) * LINE if legend else HEIGHT
@@ -67,7 +66,7 @@ def ticks(low: float, high: float) -> list[float]:
     return [n * step for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def _plot(chart: Chart, width: float) -> Iterator[str]:
+def _plot(chart: CheckedChart, width: float) -> Iterator[str]:
     numbers = [float(value) for points in chart.series.values() for value in points if value is not None]
     marks = ticks(min(numbers, default=0), max(numbers, default=0))
     step = (marks[1] - marks[0]) * (100 if chart.percent else 1)
@@ -76,7 +75,7 @@ def _plot(chart: Chart, width: float) -> Iterator[str]:
     left, top, bottom = max(map(_length, names)) + 6, 12, HEIGHT - 16
     slot = (width - left) / len(chart.labels)
 
-    def y(value: Any) -> float:
+    def y(value: values.Number) -> float:
         return bottom - (float(value) - marks[0]) / (marks[-1] - marks[0]) * (bottom - top)
 
     for mark, name in zip(marks, names, strict=True):
@@ -104,9 +103,9 @@ def _plot(chart: Chart, width: float) -> Iterator[str]:
                 yield _text(x + bar / 2, upper - 3, name, colour=INK) if labelled else ""
 
 
-def _line(points: list[Any], colour: str) -> Iterator[str]:
-    for present, group in groupby(points, bool):
-        run = list(group) if present else []
+def _line(points: list[tuple[float, float] | None], colour: str) -> Iterator[str]:
+    for _, group in groupby(points, bool):
+        run = list(filter(None, group))
         if len(run) > 1:
             path = " ".join(f"{x:.1f},{y:.1f}" for x, y in run)
             yield f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.4"/>'
@@ -129,7 +128,7 @@ def _percent(share: float) -> str:
     return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _pie(chart: Chart, width: float) -> Iterator[str]:
+def _pie(chart: CheckedChart, width: float) -> Iterator[str]:
     [points] = chart.series.values()
     slices = [(label, values.exact(value)) for label, value in zip(chart.labels, points, strict=True) if value]
     if len(slices) > len(COLOURS):

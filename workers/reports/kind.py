@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from schedulers.errors import invalid
 from schedulers.models import Report, Scheduler
@@ -37,7 +36,7 @@ class ReportKind(Delivered):
         # The memory that rendering takes goes back to the system when the process ends.
         return Preparation(isolated=True)
 
-    def run(self, target: Report, job: Job[Any]) -> dict[str, object] | None:
+    def run(self, target: Report, job: Job[object]) -> dict[str, object] | None:
         from workers.reports import running
 
         return running.run(target, job)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, zip_longest
-from typing import Any
+from typing import Literal, TypedDict
 
-from schedulers.text.json_types import JsonObject
 from workers.reports.drawing import text_width
 from workers.reports.glyphs import RIGHT_TO_LEFT, printable
 from workers.reports.profiles import Profile
@@ -25,6 +24,33 @@ BREAK_HERE = "\u200b"
 # A longer text goes on in another row or paragraph, since a PDF is cut into segments only between those.
 LONGEST = 5000
 PIECE = re.compile(rf"(?s).{{1,{LONGEST}}}(?:\Z|\n)|.{{1,{LONGEST}}} |.{{1,{LONGEST}}}")
+
+
+class Block(TypedDict, total=False):
+    """One thing that report.typ shows. Its `kind` decides which of the other keys it has."""
+
+    kind: Literal["figures", "text", "chart", "table"]
+    title: str
+
+    figures: list[dict[str, str]]
+
+    text: str
+    rtl: bool
+
+    svg: str
+
+    #: A table's font size.
+    size: float
+    widths: list[float]
+    gaps: list[float]
+    wraps: bool
+    #: For each column, whether it is aligned to the right.
+    right: list[bool]
+    header: list[str]
+    rows: list[tuple[str, ...]]
+    totals: list[str]
+    #: In a table that was cut: how many of its last rows report which page they are on.
+    marked: int
 
 
 @dataclass
@@ -62,7 +88,7 @@ class Grid:
     def fits(self, width: float) -> bool:
         return _least(self.spans) * COMFORTABLE <= width
 
-    def tables(self, width: float) -> list[JsonObject]:
+    def tables(self, width: float) -> list[Block]:
         """One table; or, if even small print is too wide, several that each repeat the first column."""
         first, *others = self.spans
         size = next((size for size in SIZES if _least(self.spans) * size <= width), None)
@@ -76,7 +102,7 @@ class Grid:
         titles = [f"{self.title or 'Columns'}, part {n} of {len(bands)}" for n in range(1, len(bands) + 1)]
         return [self._table(band, width, size, title) for band, title in zip(bands, titles, strict=True)]
 
-    def _table(self, spans: list[Span], width: float, size: float, title: str) -> dict[str, Any]:
+    def _table(self, spans: list[Span], width: float, size: float, title: str) -> Block:
         spare, wanted = width / size - _least(spans), sum(span.most - span.least for span in spans)
         share = max(0, min(1, spare / wanted)) if wanted else 0
         # Spare room first goes between a right-aligned column and a left-aligned one after it.

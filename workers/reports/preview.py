@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 from django.http import HttpResponse, HttpResponseBase
 from pydantic import AfterValidator, Field
@@ -74,7 +74,7 @@ def render(report: Report, request: object, *, by: Actor = PYTHON) -> HttpRespon
         slot=slot.timestamp(),
         params=text,
     )
-    job = Job[Any](claim, Cancellation(), Unheard())
+    job = Job[object](claim, Cancellation(), Unheard())
     chosen = options.read(report, job.params)
     audit.record(by, "preview", "report", [audit.Change(report.pk, after=dict(cast(JsonObject, request)))])
     with scratch.folder() as folder:

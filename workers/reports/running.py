@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from schedulers.models import Report
 from schedulers.text.json_types import JsonObject
@@ -19,7 +18,7 @@ from workers.reports.content import Content
 from workers.reports.options import ReportOptions
 
 
-def run(report: Report, job: Job[Any]) -> dict[str, object] | None:
+def run(report: Report, job: Job[object]) -> dict[str, object] | None:
     with failing_for_good():
         chosen = options.read(report, job.params)
     fingerprint = _fingerprint(job.params, chosen)
@@ -47,7 +46,7 @@ def _fingerprint(params: JsonObject, chosen: ReportOptions) -> str:
     return hashlib.sha256(decisive.encode()).hexdigest()
 
 
-def _built_before(job: Job[Any], fingerprint: str) -> ReportBuild | None:
+def _built_before(job: Job[object], fingerprint: str) -> ReportBuild | None:
     builds = ReportBuild.objects.filter(execution_id=job.id)
     builds.filter(content__isnull=True).delete()
     build = builds.filter(fingerprint=fingerprint).last()
@@ -57,7 +56,7 @@ def _built_before(job: Job[Any], fingerprint: str) -> ReportBuild | None:
     return build if kept == build.content["files"] else None
 
 
-def _store(content: Content, job: Job[Any], chosen: ReportOptions, fingerprint: str, folder: Path) -> ReportBuild:
+def _store(content: Content, job: Job[object], chosen: ReportOptions, fingerprint: str, folder: Path) -> ReportBuild:
     written: dict[str, Path] = {}
     for extension in chosen.file.format:
         written |= building.write(content, chosen, extension, folder)

@@ -68,7 +68,7 @@ class Sheet:
         row = [profile.total if profile.column.total else Cells(Kind.EMPTY, [""]) for profile in self.profiles]
         return row if self.columns[0].total else [Cells(Kind.TEXT, ["Total"]), *row[1:]]
 
-    def _in_order(self, row: Any, number: int) -> Sequence[Any]:
+    def _in_order(self, row: Any, number: int) -> Sequence[object]:
         if isinstance(row, Mapping):
             if missing := [name for name in self.names if name not in row]:
                 raise JobFailed(f"Row {number:,} has no value for the column {missing[0]!r}.", permanent=True)

@@ -5,7 +5,7 @@ import logging
 import traceback
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 from schedulers import signals
 from schedulers.lifecycle import steps, waiting
@@ -22,31 +22,31 @@ from workers.jobs.job import Job
 from workers.jobs.steps import LEFT_OPEN
 from workers.jobs.waiting import waiter_for
 from workers.runtime import observers
-from workers.runtime.targets import KINDS
+from workers.runtime.targets import kind_of
 
 FAILED, SNOOZED = Attempt.Ending.FAILED.value, Attempt.Ending.SNOOZED.value
 
 
-def run(target: Target, job: Job[Any]) -> Outcome:
+def run(target: Target, job: Job[object]) -> Outcome:
     """Call it in a context of its own, so that the job's context variables end with it."""
     seen, started = observers.begin(target, job), _begin(job)
     try:
         if seen and seen.trace:
             cast(Host, job.output).note_trace(seen.trace)
-        outcome = _returned(job, started, KINDS[job.claim.kind].run(target, job))
+        outcome = _returned(job, started, kind_of(target).run(target, job))
     except BaseException as error:
         outcome = _raised(job, started, error)
         return seen.end(outcome, error) if seen else outcome
     return seen.end(outcome) if seen else outcome
 
 
-async def run_async(target: Target, job: Job[Any]) -> Outcome:
+async def run_async(target: Target, job: Job[object]) -> Outcome:
     """As `run`, in a task of its own. A `CancelledError` is how the job is told to stop."""
     seen, started = observers.begin(target, job), _begin(job)
     try:
         if seen and seen.trace:
             cast(Host, job.output).note_trace(seen.trace)
-        value = KINDS[job.claim.kind].run(target, job)
+        value = kind_of(target).run(target, job)
         outcome = _returned(job, started, await value if inspect.isawaitable(value) else value)
     except BaseException as error:
         outcome = _raised(job, started, error)
@@ -54,7 +54,7 @@ async def run_async(target: Target, job: Job[Any]) -> Outcome:
     return seen.end(outcome) if seen else outcome
 
 
-def _begin(job: Job[Any]) -> float:
+def _begin(job: Job[object]) -> float:
     running_inputs.set(job.claim.inputs)
     waiting.make_waiter.set(partial(waiter_for, job))
     if not job.claim.resumed:
@@ -62,7 +62,7 @@ def _begin(job: Job[Any]) -> float:
     return clock.timestamp()
 
 
-def _returned(job: Job[Any], started: float, value: object) -> Outcome:
+def _returned(job: Job[object], started: float, value: object) -> Outcome:
     if taken := job.steps_so_far:
         if taken.suspending:
             # The handler caught `Suspended`, so whatever it did next was done without the step's result.
@@ -73,7 +73,7 @@ def _returned(job: Job[Any], started: float, value: object) -> Outcome:
     return Outcome(job.claim, started, clock.timestamp(), results.encode(value))
 
 
-def _raised(job: Job[Any], started: float, error: BaseException) -> Outcome:
+def _raised(job: Job[object], started: float, error: BaseException) -> Outcome:
     taken, ended = job.steps_so_far, Outcome(job.claim, started, clock.timestamp())
     if taken and taken.suspending:
         return ended._replace(waits=taken.waits)
@@ -97,7 +97,7 @@ def _raised(job: Job[Any], started: float, error: BaseException) -> Outcome:
     return failed._replace(traceback=trace, permanent=failed.permanent or _is_permanent(error))
 
 
-def left_transaction_open(outcome: Outcome, job: Job[Any]) -> Outcome:
+def left_transaction_open(outcome: Outcome, job: Job[object]) -> Outcome:
     """A job whose writes were rolled back has not succeeded."""
     job.log.error("The job %s", LEFT_OPEN, extra=ABOUT_A_FAILURE)
     if outcome.ending == FAILED:

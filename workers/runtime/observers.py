@@ -4,7 +4,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
 
 from schedulers.lifecycle.records import Outcome
 from schedulers.models import Target
@@ -30,7 +29,7 @@ class Observed:
     #: An observer sets this to have it stored as the run's trace.
     trace: Carrier | None = None
 
-    def __init__(self, target: Target, job: Job[Any]) -> None:
+    def __init__(self, target: Target, job: Job[object]) -> None:
         self.name, self.job = str(target), job
         self._entered = ExitStack()
         for module, observer in registered.items():
@@ -45,7 +44,7 @@ class Observed:
         return self.outcome
 
 
-def begin(target: Target, job: Job[Any]) -> Observed | None:
+def begin(target: Target, job: Job[object]) -> Observed | None:
     return None if sys.modules.keys().isdisjoint(registered) else Observed(target, job)
 
 

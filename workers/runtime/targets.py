@@ -1,7 +1,7 @@
 """How each kind of target is checked and run."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from schedulers import db
 from schedulers.lifecycle import control
@@ -14,16 +14,20 @@ from workers.jobs.job import Job, Preparation
 from workers.jobs.kind import WorkerKind
 from workers.reports.kind import ReportKind
 
+T = TypeVar("T", bound=Target)
+T_contra = TypeVar("T_contra", bound=Target, contravariant=True)
 
-class Kind(targets.Kind, Protocol):
-    def prepare(self, target: Any) -> Preparation:
+
+class Kind(targets.Kind[T_contra], Protocol[T_contra]):
+    def prepare(self, target: T_contra) -> Preparation:
         """Called in the Celery worker, before the target is sent to a job's process."""
 
-    def run(self, target: Any, job: Job[Any]) -> object:
+    def run(self, target: T_contra, job: Job[object]) -> object:
         """Called in the job's process. What it returns is stored as the result."""
 
 
-KINDS: dict[str, Kind] = {
+#: By the `kind` of the model that each one takes. Read it through `kind_of`, whose type says so.
+KINDS: dict[str, Kind[Any]] = {
     "report": ReportKind(),
     "worker": WorkerKind(),
     "reminder": ReminderKind(),
@@ -31,6 +35,10 @@ KINDS: dict[str, Kind] = {
 
 # While a backlog is worked off, an edit of a target reaches its runs within this long.
 FRESH_SECONDS = 0.5
+
+
+def kind_of(target: T) -> Kind[T]:
+    return KINDS[target.kind]
 
 
 class Loaded(NamedTuple):
@@ -67,7 +75,7 @@ class Targets:
 def load(kind: str, target_id: int) -> Loaded:
     at, version = clock.timestamp(), _version(kind, target_id)
     target = TARGETS[kind].objects.filter(pk=target_id).first()
-    return Loaded(target, KINDS[kind].prepare(target) if target else Preparation(), at, version, at)
+    return Loaded(target, kind_of(target).prepare(target) if target else Preparation(), at, version, at)
 
 
 def _version(kind: str, target_id: int) -> object:

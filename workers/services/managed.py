@@ -18,7 +18,7 @@ from schedulers.process import clock
 from schedulers.process.log import log, one_line
 from schedulers.timing.errors import TimingError
 from workers.runtime.log_buffer import LogBuffer
-from workers.runtime.targets import KINDS
+from workers.runtime.targets import kind_of
 from workers.services.log import ServiceLog
 from workers.services.process import ServiceProcess
 
@@ -43,7 +43,7 @@ class ManagedService:
         self.log = ServiceLog(service.pk)
         self.process: ServiceProcess | None = None
         self._definition: object = None
-        self._stored: dict[str, Any] = {}
+        self._stored: dict[str, object] = {}
         if service.state != Service.State.STOPPED:
             self._say(f"Taken over from {service.supervisor}")
             if service.started_at:
@@ -94,7 +94,7 @@ class ManagedService:
         except (ValidationError, TimingError) as error:
             self._crashed(error_message(error), scheduler, now)
             return
-        KINDS["worker"].prepare(worker)
+        kind_of(worker).prepare(worker)
         service.starts += 1
         service.restarts += service.state == Service.State.RESTARTING
         service.state, service.started_at, service.restart_at = Service.State.RUNNING, now, None

@@ -15,7 +15,7 @@ from contextlib import (
 from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Concatenate, Self, cast
+from typing import Concatenate, Self, cast
 from unittest import mock
 
 from django.db import DatabaseError, connection
@@ -177,7 +177,7 @@ class Simulation:
             context = copy_context()
             # This job may have been started by another's `client.wait`, from inside a step.
             context.run(current_step.set, "")
-            outcome = context.run(attempt.run, target, Job[Any](claim, Cancellation(), host))
+            outcome = context.run(attempt.run, target, Job[object](claim, Cancellation(), host))
         recorder.store_output([host.run])
         self._failed |= outcome.ending is not None or bool(outcome.waits)
         if outcome.reason == "KeyboardInterrupt":

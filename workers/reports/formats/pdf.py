@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from django.core.exceptions import ImproperlyConfigured
 from schedulers.conf import Setting
 from workers.jobs.errors import JobFailed
 from workers.reports import drawing, glyphs, layout, profiles
-from workers.reports.content import NO_ROWS, Content, Headline
-from workers.reports.document import Chart, Text
+from workers.reports.content import NO_ROWS, CheckedChart, Content, Headline
+from workers.reports.document import Text
 from workers.reports.formats import pdf_segments
-from workers.reports.formats.pdf_segments import Part, Segment
+from workers.reports.formats.pdf_segments import Segment
 from workers.reports.glyphs import printable
-from workers.reports.layout import Grid
+from workers.reports.layout import Block, Grid
 from workers.reports.sheets import Sheet
 
 PAPER = Setting("ONBEAT_PAPER", "a4")
@@ -75,7 +75,7 @@ class Press:
         """For the segment that was just printed: each marked row's number, with a page that it is on."""
         return json.loads(self.compiler.eval("query(<row>).map(mark => (mark.value, mark.location().page()))"))
 
-    def _compile(self, data: dict[str, Any]) -> bytes:
+    def _compile(self, data: Mapping[str, object]) -> bytes:
         # Typst keeps what it has laid out until ten more documents have been compiled.
         for _ in range(11 if self.compiler else 0):
             typst.compile(b"", font_paths=self.fonts)
@@ -105,7 +105,7 @@ def _check_size(content: Content) -> None:
         raise JobFailed(cause, permanent=True)
 
 
-def _parts(content: Content, grids: dict[Sheet, Grid], width: float) -> Iterator[Part]:
+def _parts(content: Content, grids: dict[Sheet, Grid], width: float) -> Iterator[Block]:
     for _, group in groupby(content.parts, type):
         parts = list(group)
         if shown := [part.shown for part in parts if isinstance(part, Headline)]:
@@ -121,5 +121,5 @@ def _parts(content: Content, grids: dict[Sheet, Grid], width: float) -> Iterator
                     for number, piece in enumerate(map(printable, layout.pieces(part.text))):
                         title = "" if number else printable(part.title)
                         yield {"kind": "text", "title": title, "text": piece, "rtl": layout.mostly_rtl([piece])}
-                case Chart():
+                case CheckedChart():
                     yield {"kind": "chart", "title": printable(part.title), "svg": drawing.svg(part, width, FONTS)}

@@ -4,12 +4,13 @@ import io
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import pypdf
 
 from schedulers import db
 from workers.jobs.errors import JobFailed
+from workers.reports.layout import Block
 from workers.reports.profiles import size_of
 
 #: A segment's size in bytes of text, and the overhead that is counted for each cell and each other part.
@@ -20,13 +21,10 @@ FOOTERS_AT_ONCE = 250
 #: The segments are joined in memory.
 MOST_BYTES = 50_000_000
 
-#: What report.typ shows: figures, text, a chart or a table.
-Part = dict[str, Any]
-
 
 @dataclass
 class Segment:
-    parts: list[Part]
+    parts: list[Block]
     first: bool = True
     last: bool = True
     #: For a segment that holds only footers: their pages' numbers, and how many pages there are in all.
@@ -40,7 +38,7 @@ class Press(Protocol):
     def marks(self) -> list[list[int]]: ...
 
 
-def print_all(parts: list[Part], press: Press, path: Path) -> None:
+def print_all(parts: list[Block], press: Press, path: Path) -> None:
     waiting = deque(parts)
     segment = _take(waiting, first=True)
     if segment.last:
@@ -81,8 +79,8 @@ def _add_footers(whole: pypdf.PdfWriter, press: Press) -> None:
             whole.reset_translation(footers)
 
 
-def _take(waiting: deque[Part], *, first: bool) -> Segment:
-    parts: list[Part] = []
+def _take(waiting: deque[Block], *, first: bool) -> Segment:
+    parts: list[Block] = []
     room = SEGMENT
     while waiting and room > 0:
         part = waiting.popleft()
@@ -97,7 +95,7 @@ def _take(waiting: deque[Part], *, first: bool) -> Segment:
     return Segment(parts, first, last=not waiting)
 
 
-def _give_back_last_page(segment: Segment, waiting: deque[Part], press: Press) -> int | None:
+def _give_back_last_page(segment: Segment, waiting: deque[Block], press: Press) -> int | None:
     """A table that was cut leaves its last page half empty, so those rows start the next segment instead.
 
     Returns how many pages to keep, or None for all.

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import xlsxwriter
+from xlsxwriter.format import Format
 from xlsxwriter.utility import xl_range
 
 from workers.jobs.errors import JobFailed
 from workers.reports import cells, names, values
 from workers.reports.cells import Kind
-from workers.reports.content import NO_ROWS, Content, Headline
-from workers.reports.document import Chart, Style, Text
+from workers.reports.content import NO_ROWS, CheckedChart, Content, Headline
+from workers.reports.document import Style, Text
 from workers.reports.drawing import COLOURS, QUIET, RULE, text_width
 from workers.reports.formats import xlsx_page
 from workers.reports.formats.xlsx_page import Look, Page
@@ -51,7 +52,7 @@ class Book:
         self.content = content
         self.folder = folder
         self.titles = ["History"]  # Excel keeps this name for itself.
-        self.formats: dict[Any, Any] = {}
+        self.formats: dict[object, Format] = {}
         self.long_texts: Page | None = None
 
     def fill(self) -> None:
@@ -61,7 +62,7 @@ class Book:
         summary = self.add("Summary") if headlines or not sheets else None
         for number, sheet in enumerate(sheets, 1):
             self.table(sheet, sheet.title or (content.title if len(sheets) == 1 else f"Table {number}"))
-        if summary or content.all(Chart):
+        if summary or content.all(CheckedChart):
             self.summary(summary or self.add("Charts"))
         for page in self.workbook.worksheets():
             page.end(self.workbook.add_format())
@@ -71,7 +72,9 @@ class Book:
         clock = "hh:mm:ss.000" if fractions else "hh:mm:ss"
         codes = dict.fromkeys(cells.NUMBERS, number) | {Kind.DATE: "yyyy-mm-dd", Kind.TIME: clock}
         codes |= dict.fromkeys([Kind.DATETIME, Kind.MOMENT], f"yyyy-mm-dd {clock}")
-        own: dict[str, dict[str, Any]] = {kind: {"align": "left", "num_format": code} for kind, code in codes.items()}
+        own: dict[str, dict[str, object]] = {
+            kind: {"align": "left", "num_format": code} for kind, code in codes.items()
+        }
         own |= {Kind.EMPTY: {}, Kind.TEXT: {}, xlsx_page.RIGHT_TO_LEFT: {"reading_order": 2}}
         # Unless the format spells out TRUE and FALSE, LibreOffice shows 1 and 0.
         own[Kind.BOOLEAN] = {"align": "left", "num_format": '"TRUE";"TRUE";"FALSE"'}
@@ -174,13 +177,13 @@ class Book:
             page.merge_range(page.next_row, 0, page.next_row, 2, None)
             height = min(409, 15 * sum(text_width(line) // 56 + 1 for line in text.text.split("\n")))
             page.add([cells.text(text.text)], [self.look(text_wrap=True, valign="top")], height)
-        if charts := content.all(Chart):
+        if charts := content.all(CheckedChart):
             data = self.add("Chart data")
             for index, chart in enumerate(charts):
                 top = page.next_row + 1 + index * CHART_ROWS
                 page.insert_chart(top, 0, self.chart(chart, data), {"description": chart.title})
 
-    def chart(self, chart: Chart, data: Page) -> xlsxwriter.chart.Chart:
+    def chart(self, chart: CheckedChart, data: Page) -> xlsxwriter.chart.Chart:
         """A native chart, drawn from a copy of its values in `data`."""
         styled = chart.decimals is not None or chart.currency or chart.percent
         numbers = [value for points in chart.series.values() for value in points if value is not None]
@@ -196,7 +199,7 @@ class Book:
         drawn = self.workbook.add_chart({"type": {"bar": "column", "line": "line", "pie": "pie"}[chart.kind]})
         for index, (name, points) in enumerate(chart.series.items()):
             colour = {"color": COLOURS[index % len(COLOURS)]}
-            looks: dict[str, dict[str, Any]] = {
+            looks: dict[str, dict[str, object]] = {
                 "bar": {"fill": colour, "gap": 50},
                 "line": {"line": {**colour, "width": 2}},
                 "pie": {"points": [{"fill": {"color": c}} for c in COLOURS], "data_labels": {"percentage": True}},

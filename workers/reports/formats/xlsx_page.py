@@ -7,7 +7,6 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
 from xml.sax.saxutils import escape
 
 from xlsxwriter.format import Format
@@ -122,7 +121,7 @@ def _cells(look: Look, kind: Kind, texts: Sequence[str]) -> Sequence[str]:
             return [turned[n] if glyphs.is_right_to_left(text) else tags[n] for n, text in enumerate(texts)]
         return tags
     texts = cells.plain(kind, texts)
-    numbers: Sequence[Any] = texts
+    numbers: Sequence[str | float | None] = texts
     if kind not in cells.NUMBERS:
         serials = {text: _serial(kind, text) for text in set(texts)}
         numbers = [serials[text] for text in texts]

@@ -4,7 +4,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from schedulers.text.database_urls import Address
@@ -34,7 +33,7 @@ class Request:
     #: The query's keywords and names in lower case, with those of the functions that it calls.
     words: set[str]
     #: The values of the query's parameters.
-    given: Mapping[str, Any]
+    given: Mapping[str, object]
     zone: ZoneInfo
     #: By `time.monotonic`.
     deadline: float
@@ -43,7 +42,7 @@ class Request:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def login(self, **names: str) -> dict[str, Any]:
+    def login(self, **names: str) -> dict[str, object]:
         """The URL's parts under the driver's names for them, with the URL's options."""
         names |= {"USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
         parts = {name: value for key, name in names.items() if (value := self.address.get(key))}

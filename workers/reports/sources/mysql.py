@@ -105,8 +105,9 @@ class Source(base.Source):
 
     def _given_times(self) -> Iterator[datetime]:
         for value in self.request.given.values():
-            with suppress(TypeError, ValueError):
-                yield datetime.fromisoformat(value).replace(tzinfo=self.request.zone)
+            if isinstance(value, str):
+                with suppress(ValueError):
+                    yield datetime.fromisoformat(value).replace(tzinfo=self.request.zone)
 
 
 def _days_between(moments: Sequence[datetime]) -> list[datetime]:
