@@ -150,9 +150,9 @@ def schedule_job(
     **overrides: Unpack[Overrides],
 ) -> "SchedulerExecution": ...
 def schedule_job(
-    schedule: Any,
+    schedule: "Reference | Named[P]",
     at: When,
-    payload: object = None,
+    payload: P | None = None,
     *,
     idempotency_key: str | None = None,
     **overrides: Unpack[Overrides],

@@ -1,12 +1,11 @@
 """The audit log."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.db.models import F, Value
+from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest
 
-from schedulers.admin.listing import Rows
 from schedulers.admin.scanning import ScannedPages
 from schedulers.admin.sorting import Orders, alphabetical
 from schedulers.models import AuditEntry, Scheduler, SchedulerExecution
@@ -29,7 +28,7 @@ class FieldChange(NamedTuple):
     after: object
 
 
-class AuditPages(ScannedPages):
+class AuditPages(ScannedPages[AuditEntry]):
     row_page = ""
     list_template = "audit_list"
     lead = "Who changed or ran what, from every interface."
@@ -44,14 +43,14 @@ class AuditPages(ScannedPages):
     indexed_orders = ("when",)
     made_at = "at"
 
-    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+    def scope(self, rows: QuerySet[AuditEntry], name: str, value: str) -> QuerySet[AuditEntry]:
         kind, _, key = value.rpartition(" ")
         return rows.filter(subject_type=kind, subject_id=key)
 
-    def search(self, rows: Rows, text: str) -> Rows:
+    def search(self, rows: QuerySet[AuditEntry], text: str) -> QuerySet[AuditEntry]:
         return rows.filter(audit_names.matching(text))
 
-    def describe(self, request: HttpRequest, rows: list[AuditEntry]) -> dict[str, Any]:
+    def describe(self, request: HttpRequest, rows: list[AuditEntry]) -> dict[str, object]:
         changes = {entry: _changes(entry) for entry in rows}
         subjects = [(entry.subject_type, entry.subject_id) for entry in rows]
         references = [change for entry in rows for change in changes[entry] if change.name in KINDS]

@@ -52,7 +52,7 @@ class CalendarPages(DefinitionPages[Calendar]):
     def own_dates(self, calendar: Calendar) -> str:
         return f"{len(calendar.closed_dates)} closed, {len(calendar.open_dates)} open"
 
-    def about(self, request: HttpRequest, row: Calendar) -> dict[str, Any]:
+    def about(self, request: HttpRequest, row: Calendar) -> dict[str, object]:
         today = clock.now().date()
         try:
             closed = [(day, row.days.closed_for(day)) for day in (today + timedelta(days=n) for n in range(366))]

@@ -6,7 +6,6 @@ x is in percent and y in pixels, so a chart fills any width and its text keeps i
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
-from typing import Any
 
 HEIGHT = 110
 #: The longest time that is still shown in seconds, in minutes and in hours, with that unit.
@@ -24,12 +23,12 @@ class Bar:
     url: str = ""
 
 
-def of_counts(name: str, bars: Sequence[Bar]) -> dict[str, Any]:
+def of_counts(name: str, bars: Sequence[Bar]) -> dict[str, object]:
     top = _round_up(max(_tallest(bars), 2))
     return _laid_out(name, bars, top, _short)
 
 
-def of_seconds(name: str, bars: Sequence[Bar], places: int = 0) -> dict[str, Any]:
+def of_seconds(name: str, bars: Sequence[Bar], places: int = 0) -> dict[str, object]:
     tallest = _tallest(bars) or 1
     size, unit = next((size, unit) for limit, size, unit in TIME_UNITS if tallest < limit)
     return _laid_out(name, bars, _round_up(tallest / size) * size, lambda value: f"{value / size:g} {unit}", places)
@@ -51,7 +50,7 @@ def _short(count: float) -> str:
 
 def _laid_out(
     name: str, bars: Sequence[Bar], top: float, words: Callable[[float], str], places: int = 0
-) -> dict[str, Any]:
+) -> dict[str, object]:
     width = 100 / max(len(bars), places, 1)
     drawn = []
     for index, bar in enumerate(bars):

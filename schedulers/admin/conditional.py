@@ -46,7 +46,7 @@ class Entries(forms.BaseFormSet):
         cls,
         form: type[forms.Form],
         prefix: str,
-        data: Mapping[str, Any] | None,
+        data: Mapping[str, object] | None,
         initial: Sequence[Mapping[str, object]],
         **options: Any,
     ) -> Self:

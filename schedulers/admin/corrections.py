@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from django import forms
 from django.http import HttpRequest, QueryDict
@@ -25,7 +24,7 @@ class ParamsForm(forms.Form):
     #: What the box began with. The stored params may have changed since, and that is no part of the user's edit.
     shown = forms.CharField(widget=forms.HiddenInput, required=False)
 
-    def __init__(self, data: QueryDict | None, params: Any) -> None:
+    def __init__(self, data: QueryDict | None, params: object) -> None:
         super().__init__(data, initial={"params": params, "shown": json.dumps(params)})
 
     def clean_params(self) -> JsonObject:
@@ -34,7 +33,7 @@ class ParamsForm(forms.Form):
             raise forms.ValidationError("Must be a JSON object.")
         return typed or {}
 
-    def clean_shown(self) -> Any:
+    def clean_shown(self) -> object:
         try:
             return json_input.read(self.cleaned_data["shown"], "text")
         except forms.ValidationError:

@@ -59,7 +59,7 @@ class DefinitionForm(Conditional, forms.ModelForm, Generic[M]):
         return row
 
 
-class DefinitionPages(SortedPages, Generic[M]):
+class DefinitionPages(SortedPages[M]):
     """A plain definition needs no subclass. Others set ModelAdmin's own `form`, `fields` and `list_display`.
 
     ModelAdmin builds the form and the columns, but its views are not used. They put a whole POST in one transaction,
@@ -116,11 +116,11 @@ class DefinitionPages(SortedPages, Generic[M]):
         }
         return self.ask(request, f"Delete {row}?", forms.Form(posted(request)), delete, **page)
 
-    def blank(self, request: HttpRequest) -> dict[str, Any]:
+    def blank(self, request: HttpRequest) -> dict[str, object]:
         """What a new row starts with."""
         return {}
 
-    def about(self, request: HttpRequest, row: M) -> dict[str, Any]:
+    def about(self, request: HttpRequest, row: M) -> dict[str, object]:
         """Extra template context for a stored row's page."""
         return {}
 
@@ -136,7 +136,7 @@ class DefinitionPages(SortedPages, Generic[M]):
                 return self.done(
                     request, f"Saved {saved}.", self.url("change", saved.pk) if stay else self.url("changelist")
                 )
-        context: dict[str, Any] = {"may_save": self.right("change" if row.pk else "add").held_by(request.user)}
+        context: dict[str, object] = {"may_save": self.right("change" if row.pk else "add").held_by(request.user)}
         if row.pk:
             context |= self.about(request, row)
             context["audit_url"] = self.audit_url(request, row)

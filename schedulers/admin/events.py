@@ -1,16 +1,14 @@
 """The events that were sent, and sending one."""
 
-from typing import Any
-
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from schedulers import permissions
 from schedulers.admin import markup
 from schedulers.admin.fields import JSONArea
-from schedulers.admin.listing import ListPages, Rows
+from schedulers.admin.listing import ListPages
 from schedulers.admin.outcomes import with_deleted_names
 from schedulers.admin.pages import FORM, Route, actor, posted
 from schedulers.admin.scanning import ScannedPages
@@ -26,7 +24,7 @@ class EventForm(forms.Form):
     payload = JSONArea(example='{"invoice": 42}')
 
 
-class EventPages(ScannedPages):
+class EventPages(ScannedPages[Event]):
     routes = (*ListPages.routes, Route("add/", "add", permissions.OPERATE, FORM))
     row_page = ""
     list_template = "event_list"
@@ -37,10 +35,10 @@ class EventPages(ScannedPages):
     indexed_orders = ("sent",)
     made_at = "received_at"
 
-    def search(self, rows: Rows, text: str) -> Rows:
+    def search(self, rows: QuerySet[Event], text: str) -> QuerySet[Event]:
         return rows.filter(name=text)
 
-    def describe(self, request: HttpRequest, rows: list[Event]) -> dict[str, Any]:
+    def describe(self, request: HttpRequest, rows: list[Event]) -> dict[str, object]:
         for event, outcomes in zip(rows, with_deleted_names(receptions.of_events(rows)), strict=True):
             vars(event)["outcomes"] = outcomes
         return super().describe(request, rows)
@@ -53,7 +51,7 @@ class EventPages(ScannedPages):
         return JSONArea.text(event.payload)
 
     def add_page(self, request: HttpRequest) -> HttpResponse:
-        def send(values: dict[str, Any]) -> HttpResponse:
+        def send(values: dict[str, object]) -> HttpResponse:
             given = {name: value for name, value in values.items() if value not in (None, "")}
             event = events.send(given, by=actor(request))
             if not event.sent_before:

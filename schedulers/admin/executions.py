@@ -13,7 +13,7 @@ from schedulers.admin.addresses import check_names, given_id, id_in_address, num
 from schedulers.admin.corrections import ParamsForm
 from schedulers.admin.fields import refusals
 from schedulers.admin.history import SearchForm
-from schedulers.admin.listing import Action, Listed, ListPages, Rows
+from schedulers.admin.listing import Action, Listed, ListPages
 from schedulers.admin.pages import FORM, WRITE, Route, Trail, actor, posted, refreshing
 from schedulers.admin.sorting import Orders, Sort, SortedPages, scheduler_label
 from schedulers.errors import Conflict
@@ -21,6 +21,7 @@ from schedulers.models import TARGETS, Scheduler, SchedulerExecution, Target
 from schedulers.models.execution import DEAD_LETTER
 from schedulers.operations import deleted, history, reruns, runs, selection
 from schedulers.operations.param_edits import Edit
+from schedulers.operations.selection import Executions
 from schedulers.pipelines import approvals
 from schedulers.process import clock
 from schedulers.text.wording import counted
@@ -42,19 +43,19 @@ CAUSES = {
 }
 
 
-def with_schedulers(executions: Rows) -> Rows:
+def with_schedulers(executions: Executions) -> Executions:
     """For a list. A scheduler that was deleted reads as None."""
     names = Scheduler.objects.only("name", "description", "timezone")
     return executions.defer("params", "inputs", "result").prefetch_related(Prefetch("scheduler", names))
 
 
-def history_of(executions: Rows, scheduler_id: int | None) -> Rows:
+def history_of(executions: Executions, scheduler_id: int | None) -> Executions:
     if not scheduler_id:
         return executions.none()
     return executions & selection.newest(selection.executions(selection.ExecutionFilter(scheduler_id=scheduler_id)))
 
 
-class ExecutionPages(SortedPages, pipelines.PipelinePages):
+class ExecutionPages(SortedPages[SchedulerExecution], pipelines.PipelinePages):
     routes: tuple[Route, ...] = (
         *ListPages.routes,
         *pipelines.PipelinePages.routes,
@@ -89,7 +90,7 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
         Action("cancel", "Cancel", changes=Q(phase__isnull=False)),
     )
 
-    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+    def scope(self, rows: Executions, name: str, value: str) -> Executions:
         key = id_in_address(name, value)
         if name == "parent_step_id":
             return rows.filter(parent_step_id=key)
@@ -99,7 +100,7 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
         # Leave out dead letters newer than the one that the page showed, since the user has not seen them.
         return rows.filter(pk__lte=key) & stats.dead_letters_like(key)
 
-    def search(self, rows: Rows, text: str) -> Rows:
+    def search(self, rows: Executions, text: str) -> Executions:
         if key := number(text.lstrip("#")):
             return rows.filter(pk=key)
         return rows if deleted.by_name(text) else rows.none()
@@ -107,32 +108,32 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
     def reads(self, name: str) -> bool:
         return super().reads(name) or SearchForm.reads(name)
 
-    def ordered(self, request: HttpRequest, rows: Rows, sort: Sort | None) -> Listed:
+    def ordered(self, request: HttpRequest, rows: Executions, sort: Sort | None) -> Listed[SchedulerExecution]:
         listed = (form := SearchForm(request.GET)).page(rows, sort)
         listed.form = form
         return listed
 
-    def matching(self, request: HttpRequest, rows: Rows) -> Rows:
+    def matching(self, request: HttpRequest, rows: Executions) -> Executions:
         return SearchForm(request.GET).matching(rows, selected=request.POST.get("select_across") != "1")
 
-    def shown(self, rows: Rows) -> Rows:
+    def shown(self, rows: Executions) -> Executions:
         return with_schedulers(rows)
 
-    def describe(self, request: HttpRequest, rows: list[SchedulerExecution]) -> dict[str, Any]:
+    def describe(self, request: HttpRequest, rows: list[SchedulerExecution]) -> dict[str, object]:
         deleted.fill_in(rows)
         return {}
 
-    def retry_chosen(self, request: HttpRequest, rows: Rows, edit: Edit | None = None) -> HttpResponse:
+    def retry_chosen(self, request: HttpRequest, rows: Executions, edit: Edit | None = None) -> HttpResponse:
         retry = partial(runs.retry_many, corrections=edit)
         return self._each(request, rows, retry, "Retrying", "failed run", " that can be retried")
 
-    def dismiss_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def dismiss_chosen(self, request: HttpRequest, rows: Executions) -> HttpResponse:
         return self._each(request, rows, runs.dismiss_many, "Dismissed", "dead letter")
 
-    def cancel_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def cancel_chosen(self, request: HttpRequest, rows: Executions) -> HttpResponse:
         return self._each(request, rows, runs.cancel_many, "Cancelled", "unfinished run")
 
-    def correct_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def correct_chosen(self, request: HttpRequest, rows: Executions) -> HttpResponse:
         """The newest run's params are edited, and the same edit is shown for each run before it is made."""
         page = bulk.listing(request, rows)
         if len(page["owners"]) > 1:
@@ -140,20 +141,29 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
         newest = page["rows"][0]
         form = ParamsForm(request.POST if "params" in request.POST else None, newest.params)
         form.fields["params"].help_text = f"Those of {newest}. Each run gets what you change, and keeps the rest."
+        digest = ""
         if form.is_valid():
-            page["digest"] = str(db.digest(page["carried"], newest.params, form.cleaned_data["params"]))
-            if request.POST.get("previewed") == page["digest"]:
+            digest = str(db.digest(page["carried"], newest.params, form.cleaned_data["params"]))
+            if request.POST.get("previewed") == digest:
                 with refusals(form), form.applying(request, newest.scheduler_id):
                     response = self.retry_chosen(request, rows, form.edit)
                     response["Location"] = self.url("dead_letters")
                     return response
             for run in page["rows"]:
-                run.corrected = form.edit.onto(run.params)
+                vars(run)["corrected"] = form.edit.onto(run.params)
         trail = [("Dead letters", self.url("dead_letters"))]
-        return self.render(request, "corrections", "Retry with corrected params", form=form, trail=trail, **page)
+        return self.render(
+            request, "corrections", "Retry with corrected params", form=form, trail=trail, digest=digest, **page
+        )
 
     def _each(
-        self, request: HttpRequest, rows: Rows, operation: Callable[..., int], verb: str, noun: str, which: str = ""
+        self,
+        request: HttpRequest,
+        rows: Executions,
+        operation: Callable[..., int],
+        verb: str,
+        noun: str,
+        which: str = "",
     ) -> HttpResponse:
         ids = list(rows.order_by("pk").values_list("pk", flat=True)[: conf.MAX_LIST_ITEMS + 1])
         count = operation(SchedulerExecution.objects.filter(pk__in=ids[: conf.MAX_LIST_ITEMS]), by=actor(request))
@@ -219,7 +229,7 @@ class ExecutionPages(SortedPages, pipelines.PipelinePages):
 
     change_page = detail_page
 
-    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, Any]:
+    def about(self, request: HttpRequest, execution: SchedulerExecution) -> dict[str, object]:
         """Extra template context for the execution's page."""
         return {}
 

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from schedulers.admin import sorting
 from schedulers.admin.addresses import BadAddress, number
 from schedulers.admin.fields import refusals
-from schedulers.admin.listing import PAGE_SIZE, Listed, Page, Rows
+from schedulers.admin.listing import PAGE_SIZE, Listed, Page
 from schedulers.admin.scanning import ScannedPage
 from schedulers.admin.sorting import Sort
 from schedulers.errors import Conflict, invalid
@@ -17,6 +17,7 @@ from schedulers.models import SchedulerExecution
 from schedulers.models.execution import DEAD_LETTER
 from schedulers.operations import deleted, search, selection
 from schedulers.operations.search import Position, Window
+from schedulers.operations.selection import Executions
 from schedulers.text import parsing, wording
 
 STATES = {
@@ -34,7 +35,7 @@ def _box(label: str, example: str = "", help_text: str = "") -> forms.CharField:
 
 
 @dataclass
-class Results(Listed):
+class Results(Listed[SchedulerExecution]):
     """As `listing.Page`, for a search. It goes only towards older runs."""
 
     rows: list[SchedulerExecution]
@@ -91,7 +92,7 @@ class SearchForm(forms.Form):
     def is_open(self) -> bool:
         return any(box.value() for box in self.more_filters)
 
-    def page(self, rows: Rows, sort: Sort | None) -> Listed:
+    def page(self, rows: Executions, sort: Sort | None) -> Listed[SchedulerExecution]:
         """It is empty if the form has errors."""
         if not self.is_valid():
             return Results([])
@@ -108,7 +109,7 @@ class SearchForm(forms.Form):
             return Results(_with_lines(found.rows, found), found.cursor, found.searched_back_to)
         return Results([])
 
-    def _by_slot(self, rows: Rows, sort: Sort) -> ResultsBySlot:
+    def _by_slot(self, rows: Executions, sort: Sort) -> ResultsBySlot:
         if self.query.get("before"):
             raise BadAddress("before cannot be used with this order.")
         wanted = self._wanted(sort.after, search.LatestFirst if sort.descending else search.EarliestFirst)
@@ -116,7 +117,7 @@ class SearchForm(forms.Form):
         runs = _with_lines(found.rows, found)
         return ResultsBySlot(runs, found.cursor, found.searched_back_to, newer=sort.after, ascending=wanted.ascending)
 
-    def _scanned(self, rows: Rows, sort: Sort) -> ScannedPage:
+    def _scanned(self, rows: Executions, sort: Sort) -> ScannedPage[SchedulerExecution]:
         wanted = self._wanted(self.query.get("before"))
         start = Position.parse(wanted.cursor) if wanted.cursor else None
         if not wanted.log:
@@ -129,7 +130,7 @@ class SearchForm(forms.Form):
         _with_lines(page.rows, found)
         return page
 
-    def matching(self, rows: Rows, *, selected: bool) -> Rows:
+    def matching(self, rows: Executions, *, selected: bool) -> Executions:
         """What a bulk action may touch: the rows on every page, from which some may then be `selected`."""
         if not self.is_valid():
             raise Conflict("The filters cannot be used.")
@@ -148,7 +149,7 @@ class SearchForm(forms.Form):
         values["scheduler_id"] = self.scheduler and self.scheduler.pk
         return parsing.parse(order, values | {"cursor": cursor or None})
 
-    def _within(self, rows: Rows) -> Rows:
+    def _within(self, rows: Executions) -> Executions:
         if self.named and self.scheduler and self.named.pk != self.scheduler.pk:
             return rows.none()
         return rows.filter(DEAD_LETTER) if self.cleaned_data["state"] == "dead" else rows

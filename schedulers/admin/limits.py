@@ -2,12 +2,11 @@
 
 from typing import Protocol
 
-from django.db.models import BigIntegerField, F
+from django.db.models import BigIntegerField, F, QuerySet
 from django.db.models.functions import Cast
 from django.http import HttpRequest
 
 from schedulers.admin.definitions import DefinitionPages
-from schedulers.admin.listing import Rows
 from schedulers.admin.sorting import Orders
 from schedulers.models import ConcurrencyLimit
 from schedulers.operations import queues
@@ -27,7 +26,7 @@ class LimitPages(DefinitionPages[ConcurrencyLimit]):
     list_display = ("name", "size", "rate", "in_use", "waiting")
     orders: Orders = {"rate": SPEED}
 
-    def get_queryset(self, request: HttpRequest) -> Rows:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ConcurrencyLimit]:
         return queues.limits()
 
     def in_use(self, limit: Usage) -> int:

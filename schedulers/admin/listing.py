@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from django.contrib.admin.utils import label_for_field, lookup_field
 from django.db.models import Q, QuerySet
@@ -17,6 +17,7 @@ from schedulers.admin.addresses import BadAddress, check_names, given_id, id_in_
 from schedulers.admin.pages import FORM, Pages, Route
 from schedulers.db import paging
 from schedulers.errors import Conflict
+from schedulers.resources import M
 
 PAGE_SIZE = 50
 CELL_LENGTH = 120
@@ -26,7 +27,7 @@ EVERY_ROW = Q()
 Rows = QuerySet[Any]
 
 
-def searched(rows: Rows, fields: Sequence[str], text: str, *, by_id: bool = True) -> Rows:
+def searched(rows: QuerySet[M], fields: Sequence[str], text: str, *, by_id: bool = True) -> QuerySet[M]:
     """The rows that hold each word in one of the fields, and the row with that id."""
     words = Q()
     for word in text.split()[:10]:
@@ -63,20 +64,20 @@ class Action:
     asks: bool = False
 
 
-class Listed:
+class Listed(Generic[M]):
     """The rows on one page of a list."""
 
-    rows: list[Any]
+    rows: list[M]
     #: The slugs of the headings that are links.
     sortable: Sequence[str] = ()
     #: The list's own search form, if it has one.
     form: Form | None = None
 
 
-class Page(Listed):
+class Page(Listed[M]):
     """The newest rows before the id `before`, or the oldest after the id `after`; newest first either way."""
 
-    def __init__(self, rows: Rows, query: QueryDict, size: int = PAGE_SIZE) -> None:
+    def __init__(self, rows: QuerySet[M], query: QueryDict, size: int = PAGE_SIZE) -> None:
         before, after = given_id(query, "before"), given_id(query, "after")
         if after is None:
             page = paging.by_id(rows, size, before)
@@ -88,7 +89,7 @@ class Page(Listed):
         self.older = self.rows[-1].pk if older and self.rows else None
 
 
-class ListPages(Pages):
+class ListPages(Pages, Generic[M]):
     routes: tuple[Route, ...] = (Route("", "changelist", methods=FORM),)
     list_template = "list"
     #: A sentence below the title.
@@ -115,7 +116,7 @@ class ListPages(Pages):
 
         listed = self.page(request, self.shown(rows))
         for row in listed.rows:
-            row.page_url = self.url(self.row_page, row.pk) if self.row_page else ""
+            vars(row)["page_url"] = self.url(self.row_page, row.pk) if self.row_page else ""
         return self.render(
             request,
             self.list_template,
@@ -147,33 +148,33 @@ class ListPages(Pages):
         """Whether the list has a use of its own for this part of the address, and checks it itself."""
         return False
 
-    def page(self, request: HttpRequest, rows: Rows) -> Listed:
+    def page(self, request: HttpRequest, rows: QuerySet[M]) -> Listed[M]:
         return Page(rows, request.GET)
 
-    def matching(self, request: HttpRequest, rows: Rows) -> Rows:
+    def matching(self, request: HttpRequest, rows: QuerySet[M]) -> QuerySet[M]:
         """The rows of every page, for a list whose `page` narrows them further."""
         return rows
 
-    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+    def scope(self, rows: QuerySet[M], name: str, value: str) -> QuerySet[M]:
         return rows.filter(**{name: value})
 
-    def search(self, rows: Rows, text: str) -> Rows:
+    def search(self, rows: QuerySet[M], text: str) -> QuerySet[M]:
         return searched(rows, self.search_fields, text)
 
-    def shown(self, rows: Rows) -> Rows:
+    def shown(self, rows: QuerySet[M]) -> QuerySet[M]:
         """The query for one page of them."""
         return rows
 
-    def describe(self, request: HttpRequest, rows: list[Any]) -> dict[str, Any]:
+    def describe(self, request: HttpRequest, rows: list[M]) -> dict[str, object]:
         """Set on each row what the template shows of it. Returns extra template context."""
         columns: Any = self.get_list_display(request)
         headers = [label_for_field(name, self.model, self) for name in columns]
         for row in rows:
             cells = (lookup_field(name, row, self)[2] for name in columns)
-            row.cells = [(header, _cell(cell)) for header, cell in zip(headers, cells, strict=True)]
+            vars(row)["cells"] = [(header, _cell(cell)) for header, cell in zip(headers, cells, strict=True)]
         return {"headers": headers}
 
-    def _act(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def _act(self, request: HttpRequest, rows: QuerySet[M]) -> HttpResponse:
         action = next((action for action in self.bulk if action.name == request.POST.get("action")), None)
         if action is None:
             raise Conflict("There is no such action.")

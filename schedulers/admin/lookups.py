@@ -1,7 +1,5 @@
 """What the pickers in forms search."""
 
-from typing import Any
-
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.db import models
@@ -16,7 +14,7 @@ SHOWN = 20
 
 def find(subject: str, text: str) -> dict[str, list[dict[str, str]]]:
     """Only ids and names, in the form that the admin's search box reads."""
-    rows: models.QuerySet[Any]
+    rows: models.QuerySet[models.Model]
     user = get_user_model()
     known: list[type[models.Model]] = [Group, *resources.table()]
     named = {model._meta.label_lower: model for model in known if hasattr(model, "name")}

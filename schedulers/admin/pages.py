@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
@@ -125,7 +124,7 @@ class Pages(admin.ModelAdmin):
         # Django asks this of a user's tokens before it deletes the user.
         return self.right("delete").held_by(request.user)
 
-    def url(self, name: str, *args: object, of: type[models.Model] | None = None, **query: Any) -> str:
+    def url(self, name: str, *args: object, of: type[models.Model] | None = None, **query: str | int) -> str:
         options = (of or self.model)._meta
         view = f"admin:{options.app_label}_{options.model_name}_{name}"
         address = reverse(view, args=args, current_app=self.admin_site.name)
@@ -145,7 +144,7 @@ class Pages(admin.ModelAdmin):
         top = [(str(capfirst(self.opts.verbose_name_plural)), self.url("changelist"))]
         return top if row is None else [*top, (str(row), self.url(self.row_page, row.pk))]
 
-    def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> HttpResponse:
+    def render(self, request: HttpRequest, template: str, title: object, **context: object) -> HttpResponse:
         request.current_app = self.admin_site.name
         shared = {**self.admin_site.each_context(request), "opts": self.opts, "title": str(title)}
         shared["may_operate"] = permissions.OPERATE.held_by(request.user)
@@ -153,9 +152,9 @@ class Pages(admin.ModelAdmin):
         if refreshing(request):
             # A page that refreshes itself must not use up a message that is meant for another tab.
             shared["messages"] = ()
-        if "form" in context:
-            connect_pickers(context["form"], self.lookup_url)
-            shared["media"] = context["form"].media
+        if isinstance(form := context.get("form"), forms.BaseForm):
+            connect_pickers(form, self.lookup_url)
+            shared["media"] = form.media
         return PageResponse(request, f"onbeat/admin/{template}.html", shared | context)
 
     def ask(
@@ -163,14 +162,14 @@ class Pages(admin.ModelAdmin):
         request: HttpRequest,
         title: str,
         form: forms.BaseForm,
-        do: Callable[[dict[str, Any]], HttpResponse],
-        **context: Any,
+        do: Callable[[dict[str, object]], HttpResponse],
+        **context: object,
     ) -> HttpResponse:
         """Show a form until it is valid and `do`, given its values, is not refused."""
         if form.is_valid():
             with refusals(form):
                 return do(form.cleaned_data)
-        return self.render(request, context.pop("template", "ask"), title, form=form, **context)
+        return self.render(request, str(context.pop("template", "ask")), title, form=form, **context)
 
     def done(self, request: HttpRequest, message: str, url: str = "") -> HttpResponse:
         self.message_user(request, message, messages.SUCCESS)

@@ -1,7 +1,5 @@
 """Live processes, queues, and the keys, limits and rates that hold runs back."""
 
-from typing import Any
-
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
@@ -52,7 +50,7 @@ class ProcessPages(Pages):
         return self.done(request, f"Resumed the queue {queue.name}.", self.url("changelist"))
 
 
-def _held_back() -> list[dict[str, Any]]:
+def _held_back() -> list[dict[str, object]]:
     """The longest lines for a scheduler's turn, key or rate, or for a limit, and what the first of each waits for."""
     waiting = SchedulerExecution.objects.filter(UNFINISHED, phase__in=["turn", "limit"])
     lines = waiting.values("scheduler_id", "phase").annotate(count=Count("*")).order_by("-count")[:LINES_SHOWN]

@@ -1,11 +1,11 @@
 """Lists that can be sorted by their columns."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import unescape
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib.admin import AdminSite
 from django.contrib.admin.utils import label_for_field
@@ -19,6 +19,7 @@ from django.db.models import (
     Model,
     OrderBy,
     Q,
+    QuerySet,
     TextField,
     Value,
     When,
@@ -30,8 +31,9 @@ from django.utils.safestring import SafeString
 from django.utils.text import capfirst, slugify
 
 from schedulers.admin.addresses import BadAddress
-from schedulers.admin.listing import PAGE_SIZE, Filter, Listed, ListPages, Page, Rows
+from schedulers.admin.listing import PAGE_SIZE, Filter, Listed, ListPages, Page
 from schedulers.db import paging
+from schedulers.resources import M
 
 #: Only so many characters of a text are compared, since MySQL sorts by no more.
 COMPARED = 200
@@ -69,9 +71,18 @@ class Cell:
 
 
 #: A row's sort value and its id.
-Place = tuple[Any, int]
+Place = tuple[object, int]
 #: By a column's heading in lower case, what it is sorted by. A function is called for each request.
 Orders = Mapping[str, Expression | F | Cell | Callable[[], Expression]]
+
+
+class Cursor(NamedTuple):
+    """Where a page starts: after the row that had this sort value and id."""
+
+    value: object
+    pk: int
+    #: The position of the oldest row that is sorted, in a list that there was no time to sort whole.
+    floor: str = ""
 
 
 class Sort:
@@ -80,7 +91,7 @@ class Sort:
     A cursor holds the last row's sort value and id, since that row may have changed or gone by the next request.
     """
 
-    def __init__(self, pages: "SortedPages", asked: str, query: QueryDict) -> None:
+    def __init__(self, pages: "SortedPages[M]", asked: str, query: QueryDict) -> None:
         self.name, self.descending = asked.removeprefix("-"), asked.startswith("-")
         key = pages.sort_keys[self.name]
         self.key: Any = key() if callable(key) else key
@@ -93,22 +104,23 @@ class Sort:
         self.signer = Signer(salt=f"onbeat.sorting {pages.opts.label} {filters}")
 
     @cached_property
-    def start(self) -> list[Any]:
-        """What `cursor` was given: nothing on the first page."""
+    def start(self) -> Cursor | None:
+        """None on the first page."""
         try:
-            return self.signer.unsign_object(self.after) if self.after else []
+            return Cursor(*self.signer.unsign_object(self.after)) if self.after else None
         except BadSignature:
             raise BadAddress("after is not from a Next link of this list, order and filters.") from None
 
-    def cursor(self, last: Place, *more: str) -> str:
-        return self.signer.sign_object([_as_json(last[0]), last[1], *more], compress=True)
+    def cursor(self, last: Place, floor: str) -> str:
+        value, pk = last
+        return self.signer.sign_object(Cursor(_as_json(value), pk, floor), compress=True)
 
-    def first(self, rows: Rows) -> list[Place]:
+    def first(self, rows: QuerySet[Model]) -> list[Place]:
         """Those of one page, and one more if there is one."""
         places = self._in_python(rows) if isinstance(self.key, Cell) else self._in_database(rows)
         return list(places[: PAGE_SIZE + 1])
 
-    def _in_database(self, rows: Rows) -> Rows:
+    def _in_database(self, rows: QuerySet[Any, Any]) -> QuerySet[Model, Place]:
         # No database reads an index for an order that says where NULL goes.
         order = OrderBy(F("sort_key"), descending=self.descending, nulls_last=None if self.is_indexed else True)
         rows = rows.annotate(sort_key=self.key).order_by(order, "-pk" if self.newest_first else "pk")
@@ -116,16 +128,16 @@ class Sort:
         rows = rows.values_list("sort_key", "pk")
         if not self.start:
             return rows
-        value, pk = self.start[:2]
+        value, pk = self.start.value, self.start.pk
         next_id, past = Q(pk__lt=pk) if self.newest_first else Q(pk__gt=pk), "lt" if self.descending else "gt"
         if value is None:
             return rows.filter(next_id, sort_key=None)
         following = Q((f"sort_key__{past}e", value)) & (next_id | Q((f"sort_key__{past}", value)))
         return rows.filter(following if self.is_indexed else following | Q(sort_key=None))
 
-    def _in_python(self, rows: Rows) -> list[Place]:
-        def rank(place: Sequence[Any]) -> tuple[bool, Any, int]:
-            value, pk = place
+    def _in_python(self, rows: QuerySet[Model]) -> list[Place]:
+        def rank(place: Place | Cursor) -> tuple[bool, Any, int]:
+            value, pk = place[:2]
             return (value is None) != self.descending, value, pk if self.newest_first == self.descending else -pk
 
         places = sorted(((self.key.value(row), row.pk) for row in rows), key=rank, reverse=self.descending)
@@ -133,14 +145,14 @@ class Sort:
         return [place for place in places if not self.start or follows(rank(place), rank(self.start))]
 
 
-class SortedPage(Listed):
+class SortedPage(Listed[M]):
     paging = PAGING
 
-    def __init__(self, rows: Rows, sort: Sort, *remembered: str) -> None:
+    def __init__(self, rows: QuerySet[M], sort: Sort, floor: str = "") -> None:
         page = paging.first(sort.first(rows), PAGE_SIZE)
         found = rows.order_by().in_bulk([pk for _, pk in page.rows])
         self.rows = [found[pk] for _, pk in page.rows if pk in found]
-        self.newer, self.older = sort.after, page.last and sort.cursor(page.last, *remembered)
+        self.newer, self.older = sort.after, page.last and sort.cursor(page.last, floor)
 
 
 def _as_json(value: object) -> object:
@@ -148,7 +160,7 @@ def _as_json(value: object) -> object:
     return value if isinstance(value, int | float | None) else str(value)
 
 
-class SortedPages(ListPages):
+class SortedPages(ListPages[M]):
     #: A column that is a field needs no entry, unless it is a relation or JSON.
     orders: Orders = {}
     #: The orders that an index gives. Their columns are never NULL.
@@ -186,13 +198,13 @@ class SortedPages(ListPages):
     def reads(self, name: str) -> bool:
         return name in ("before", "after")
 
-    def page(self, request: HttpRequest, rows: Rows) -> Listed:
+    def page(self, request: HttpRequest, rows: QuerySet[M]) -> Listed[M]:
         asked = request.GET.get("sort", "").replace("\0", "").strip()
         listed = self.ordered(request, rows, Sort(self, asked, request.GET) if asked else None)
         listed.sortable = list(self.sort_keys)
         return listed
 
-    def ordered(self, request: HttpRequest, rows: Rows, sort: Sort | None) -> Listed:
+    def ordered(self, request: HttpRequest, rows: QuerySet[M], sort: Sort | None) -> Listed[M]:
         if sort and request.GET.get("before"):
             raise BadAddress("before cannot be used with this order.")
         return SortedPage(rows, sort) if sort else Page(rows, request.GET)

@@ -1,21 +1,26 @@
 """Attempts, or steps and children, on one time line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import TypedDict
 
-TONES = {"timed out": "failed", "lost": "failed"}
+TONES: dict[object, str] = {"timed out": "failed", "lost": "failed"}
 THINNEST = 0.6
 
 
-def spans(rows: Sequence[Mapping[str, Any]], now: datetime, state: str = "ending") -> list[dict[str, Any]]:
-    """Each row, which has `started_at` and `finished_at`, with its duration and its place in percent."""
+class Timed(TypedDict):
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+def spans(rows: Sequence[Timed], now: datetime, state: str = "ending") -> list[dict[str, object]]:
+    """Each row, with its duration and its place in percent. Its key `state` gives its tone."""
     times = [(row["started_at"], row["finished_at"] or now) for row in rows if row["started_at"]]
     first = min((start for start, _ in times), default=now)
     whole = (max((end for _, end in times), default=now) - first).total_seconds() or 1
-    placed = []
+    placed: list[dict[str, object]] = []
     for row in rows:
-        placed.append({**row, "duration": None, "tone": TONES.get(row[state], row[state])})
+        placed.append({**row, "duration": None, "tone": TONES.get(row.get(state), row.get(state))})
         if start := row["started_at"]:
             duration = max(((row["finished_at"] or now) - start).total_seconds(), 0)
             width = max(duration / whole * 100, THINNEST)

@@ -6,13 +6,13 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import get_user_model
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions
 from schedulers.admin import markup, submissions
 from schedulers.admin.fields import pick
-from schedulers.admin.listing import Action, Rows
+from schedulers.admin.listing import Action
 from schedulers.admin.pages import FORM, Route, actor, posted
 from schedulers.admin.sorting import Cell, Orders, SortedPages
 from schedulers.models import ApiToken
@@ -35,7 +35,7 @@ class TokenForm(forms.Form):
     )
 
 
-class TokenPages(SortedPages):
+class TokenPages(SortedPages[ApiToken]):
     """As in the API, people manage their own tokens, and a superuser everybody's."""
 
     routes = (Route("", "changelist", permissions.VIEW, FORM), Route("add/", "add", permissions.VIEW, FORM))
@@ -52,7 +52,7 @@ class TokenPages(SortedPages):
     search_fields = ("name",)
     search_help_text = "Search by name"
 
-    def get_queryset(self, request: HttpRequest) -> Rows:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ApiToken]:
         rows = ApiToken.objects.select_related("user")
         return rows if permissions.SUPERUSER.held_by(request.user) else rows.filter(user_id=request.user.pk or 0)
 
@@ -70,7 +70,7 @@ class TokenPages(SortedPages):
     def last_used(self, token: ApiToken) -> str:
         return markup.ago(token.last_used_at) or "Never"
 
-    def revoke_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def revoke_chosen(self, request: HttpRequest, rows: QuerySet[ApiToken]) -> HttpResponse:
         return self.done(request, f"Revoked {wording.counted(tokens.revoke(rows, by=actor(request)), 'token')}.")
 
     def add_page(self, request: HttpRequest) -> HttpResponse:

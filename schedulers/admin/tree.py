@@ -2,20 +2,38 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from schedulers.admin import timeline
 from schedulers.models import SchedulerExecution, Step
 from schedulers.operations import trees
 from schedulers.pipelines import waits
+from schedulers.text.json_types import JsonObject
 
 STEPS_SHOWN = 200
 
 
-def rows(execution: SchedulerExecution, now: datetime) -> list[dict[str, Any]]:
-    """Each has a `depth`, and is a `branch` (a step), a `child`, or a count of what was left out."""
-    found = _below(trees.of(execution, STEPS_SHOWN), 0)
-    return timeline.spans([{"state": None, "started_at": None, **row} for row in found], now, "state")
+class Row(timeline.Timed, total=False):
+    """A step, a child, or a count of what was left out."""
+
+    depth: int
+    state: str
+    # A step.
+    branch: trees.StepNode
+    run: SchedulerExecution
+    remark: str
+    # A child.
+    child: trees.RunNode
+    item: JsonObject
+    # What was left out.
+    steps_left_out: int
+    children_of: trees.StepNode
+
+
+UNTIMED = Row(started_at=None, finished_at=None)
+
+
+def rows(execution: SchedulerExecution, now: datetime) -> list[dict[str, object]]:
+    return timeline.spans(list(_below(trees.of(execution, STEPS_SHOWN), 0)), now, "state")
 
 
 def remark(step: Step) -> str:
@@ -26,26 +44,26 @@ def remark(step: Step) -> str:
     return f"Waiting for {waits.subject_of(step)}" if step.state == Step.State.WAITING else step.reason
 
 
-def _below(node: trees.RunNode, depth: int) -> Iterator[dict[str, Any]]:
+def _below(node: trees.RunNode, depth: int) -> Iterator[Row]:
     if node.steps_left_out:
-        yield {"depth": depth, "steps_left_out": node.steps_left_out}
+        yield {**UNTIMED, "depth": depth, "steps_left_out": node.steps_left_out}
     for branch in node.steps:
         step = branch.step
-        own = [_timed(step, depth=depth, branch=branch, run=node.run, remark=remark(step))]
+        own: list[Row] = [{**_timed(step, depth), "branch": branch, "run": node.run, "remark": remark(step)}]
         for child in branch.children:
-            own.append(_timed(child.run, depth=depth + 1, child=child, item=_item(child, branch)))
+            own.append({**_timed(child.run, depth + 1), "child": child, "item": _item(child, branch)})
             own += _below(child, depth + 2)
         # A step that a rerun kept may be days older, and would squeeze the others into the end of the line.
-        yield from own if step.attempt else ({**row, "started_at": None} for row in own)
+        yield from own if step.attempt else (row | UNTIMED for row in own)
         if branch.left_out:
-            yield {"depth": depth + 1, "children_of": branch}
+            yield {**UNTIMED, "depth": depth + 1, "children_of": branch}
 
 
-def _timed(subject: Step | SchedulerExecution, **more: object) -> dict[str, Any]:
-    return {"state": subject.state, "started_at": subject.started_at, "finished_at": subject.finished_at, **more}
+def _timed(subject: Step | SchedulerExecution, depth: int) -> Row:
+    return Row(depth=depth, state=subject.state, started_at=subject.started_at, finished_at=subject.finished_at)
 
 
-def _item(child: trees.RunNode, branch: trees.StepNode) -> dict[str, Any]:
+def _item(child: trees.RunNode, branch: trees.StepNode) -> JsonObject:
     """The params that tell a child from the others that are shown."""
     # Plain SQL can store params that are no object.
     if not isinstance(child.run.params, dict):

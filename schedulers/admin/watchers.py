@@ -1,15 +1,13 @@
 """Watchers, and the files that they have seen."""
 
-from typing import Any
-
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import permissions
 from schedulers.admin import markup
 from schedulers.admin.addresses import check_names, number
 from schedulers.admin.definitions import DefinitionPages
-from schedulers.admin.listing import Action, Rows
+from schedulers.admin.listing import Action
 from schedulers.admin.outcomes import with_deleted_names
 from schedulers.admin.pages import WRITE, Route, actor
 from schedulers.admin.scheduler import summary
@@ -70,7 +68,7 @@ class WatcherPages(DefinitionPages[Watcher]):
         check_names(request.GET, ["file", "_popup", "_to_field"])
         return super().change_page(request, row)
 
-    def about(self, request: HttpRequest, row: Watcher) -> dict[str, Any]:
+    def about(self, request: HttpRequest, row: Watcher) -> dict[str, object]:
         named = row.files.filter(name__icontains=request.GET.get("file", "").replace("\0", "").strip()).order_by("-pk")
         files = [file for state in ("waiting", "fired", "existing") for file in named.filter(state=state)[:FILES_SHOWN]]
         outcomes = receptions.of_files(files)
@@ -80,11 +78,11 @@ class WatcherPages(DefinitionPages[Watcher]):
             "has_existing": any(file.state == "existing" for file in files) and not request.GET.get("file"),
         }
 
-    def enable_chosen(self, request: HttpRequest, rows: Rows, on: bool = True) -> HttpResponse:
+    def enable_chosen(self, request: HttpRequest, rows: QuerySet[Watcher], on: bool = True) -> HttpResponse:
         switched = [editing.switch(watcher, on, by=actor(request)) for watcher in rows]
         return self.done(request, f"Switched {'on' if on else 'off'} {wording.counted(len(switched), 'watcher')}.")
 
-    def disable_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def disable_chosen(self, request: HttpRequest, rows: QuerySet[Watcher]) -> HttpResponse:
         return self.enable_chosen(request, rows, on=False)
 
     def poll_page(self, request: HttpRequest, watcher: Watcher) -> HttpResponse:

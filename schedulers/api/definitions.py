@@ -1,10 +1,9 @@
 """A definition model as a collection: list, create, read, change and delete."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Generic
 
 from django.core.exceptions import ValidationError
-from django.db import models
 from django.urls import URLPattern
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,7 +12,7 @@ from schedulers import permissions
 from schedulers.api.endpoints import Endpoint, Page, PageQuery, find, operation, route
 from schedulers.models.audit import Actor
 from schedulers.operations import definitions, model_fields, records
-from schedulers.resources import Resource
+from schedulers.resources import M, Resource
 from schedulers.text import parsing
 
 
@@ -21,21 +20,21 @@ class NamedQuery(PageQuery):
     name: parsing.Text | None = None
 
 
-class Collection:
+class Collection(Generic[M]):
     """The endpoints of one row of the table of definitions. A subclass may show more than the model's columns."""
 
     #: The types of the read-only fields that a subclass's `show` adds.
     added: dict[str, type] = {}
 
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, resource: Resource[M]) -> None:
         self.path = resource.path or resource.key.replace("_", "-")
-        self.model: type[models.Model] = resource.model
+        self.model = resource.model
         self.example = resource.example
 
-    def show(self, rows: Sequence[Any]) -> list[records.Record]:
+    def show(self, rows: Sequence[M]) -> list[records.Record]:
         return [records.row(row) for row in rows]
 
-    def store(self, definition: models.Model, body: object, by: Actor, *, whole: bool = False) -> records.Record:
+    def store(self, definition: M, body: object, by: Actor, *, whole: bool = False) -> records.Record:
         editable = {field.attname: field for field in model_fields.editable(self.model)}
         if isinstance(body, Mapping):
             # A client may send back what it read, so read-only fields are ignored.

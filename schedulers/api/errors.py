@@ -1,7 +1,5 @@
 """What an operation raises, as a response. Bad input is `{field: [causes]}`, and anything else `{"detail": cause}`."""
 
-from typing import Any
-
 from django.core.exceptions import NON_FIELD_ERRORS, ObjectDoesNotExist, SuspiciousOperation, ValidationError
 from django.db import DataError
 from django.http import UnreadablePostError
@@ -21,7 +19,7 @@ STATUSES: dict[type[Exception], int] = {
 }
 
 
-def respond(error: Exception, context: dict[str, Any]) -> Response | None:
+def respond(error: Exception, context: dict[str, object]) -> Response | None:
     if isinstance(error, TimingError):
         return Response({error.field: [str(error)]}, 400)
     if isinstance(error, ValidationError):

@@ -7,7 +7,7 @@ from schedulers.models import ConcurrencyLimit
 from schedulers.operations import queues, records
 
 
-class Limits(Collection):
+class Limits(Collection[ConcurrencyLimit]):
     added = {"in_use": int, "waiting": int}
 
     def show(self, rows: Sequence[ConcurrencyLimit]) -> list[records.Record]:

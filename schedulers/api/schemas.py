@@ -46,7 +46,7 @@ def _scheduler(example: models.Scheduler) -> Any:
     )
 
 
-def _execution(name: str, **more: tuple[Any, Any]) -> Any:
+def _execution(name: str, **more: tuple[object, object]) -> type[BaseModel]:
     """`more` has the type and an example of each further field."""
     example = records.execution(_FAILURE) | {field: value for field, (_, value) in more.items()}
     types = {field: kind for field, (kind, _) in more.items()}

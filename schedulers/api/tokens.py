@@ -47,17 +47,17 @@ class Tokens(Endpoint):
 
         Its `key` cannot be had again. A token that will expire cannot issue others.
         """
-        asked = parsing.parse(NewTokenFields, request.data).given()
+        asked = parsing.parse(NewTokenFields, request.data)
         if getattr(request.auth, "expires_at", None):
             raise PermissionDenied("A token that will expire cannot issue others, which could outlive it.")
         owner = cast(AbstractBaseUser, request.user)
-        if (name := asked.pop("user", None)) and name != owner.get_username():
+        if asked.user and asked.user != owner.get_username():
             permissions.SUPERUSER.require(owner, "Issuing a token for someone else")
             try:
-                owner = tokens.user_named(name)
+                owner = tokens.user_named(asked.user)
             except NotFound as error:
                 raise invalid("user", str(error)) from None
-        token, key = tokens.issue(owner, asked, by=self.actor)
+        token, key = tokens.issue(owner, asked.model_dump(exclude={"user"}, exclude_unset=True), by=self.actor)
         return Response(records.token(token) | {"key": key}, 201, headers={"Cache-Control": "no-store"})
 
 

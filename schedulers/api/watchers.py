@@ -26,7 +26,7 @@ class Released(schemas.Shape):
     count: int
 
 
-class Watchers(Collection):
+class Watchers(Collection[Watcher]):
     added = {"waiting": int}
 
     def show(self, rows: Sequence[Watcher]) -> list[records.Record]:

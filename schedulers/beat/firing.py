@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from functools import cache, lru_cache, partial
 from threading import Thread
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import F, TextField
@@ -147,7 +147,7 @@ def _fire(locked: Schedulers, now: datetime, cap: int) -> int:
 
     planner, settle, closed = Planner(), cache(Plan.due), cache(next_closed)
     runs: list[NewRun] = []
-    cursors: dict[int, dict[str, Any]] = {}
+    cursors: dict[int, dict[str, object]] = {}
     spent = []
     for row in rows:
         if row.unplanned or len(runs) >= BATCH_RUNS:
@@ -188,7 +188,9 @@ def _run(row: NamedRow, plan: Plan, slot: slots.Slot, late: timedelta) -> NewRun
     return NewRun(row, key, slot.cause, slot.at, text, due_at=slot.at + late)
 
 
-def _count_runs(limited: list[Any], runs: list[NewRun], superseded: list[int], cursors: dict[int, Any]) -> None:
+def _count_runs(
+    limited: list[NamedRow], runs: list[NewRun], superseded: list[int], cursors: dict[int, dict[str, object]]
+) -> None:
     """Count towards `max_runs`. A slot that is skipped, now or for a newer one, is no run."""
     if not limited:
         return

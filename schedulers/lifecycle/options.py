@@ -100,7 +100,7 @@ class FlowLookup:
         self._defaults: dict[int | None, object] = {worker.pk: worker.defaults for worker in loaded if worker}
         if unknown := {s.worker_id for s in schedulers if s.worker_id and s.worker_id not in self._defaults}:
             self._defaults |= Worker.objects.filter(pk__in=unknown).values_list("pk", "defaults")
-        self._known: dict[tuple[int | None, tuple[Any, ...] | str], FlowOptions] = {}
+        self._known: dict[tuple[int | None, tuple[object, ...] | str], FlowOptions] = {}
 
     def of(self, scheduler: SchedulerRow) -> FlowOptions:
         values = _flow_columns(scheduler)

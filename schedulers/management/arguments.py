@@ -3,8 +3,8 @@
 import os
 import sys
 from argparse import ArgumentParser
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from django.core.management import CommandError
 from pydantic import JsonValue
@@ -25,8 +25,7 @@ def add_execution(parser: ArgumentParser, of_scheduler: str) -> None:
     parser.add_argument("--scheduler", help="A scheduler's id or name, instead.")
 
 
-def named_scheduler(options: dict[str, Any]) -> int | None:
-    execution, scheduler = options["execution"], options["scheduler"]
+def named_scheduler(execution: str | None, scheduler: str | None) -> int | None:
     if bool(execution) == bool(scheduler):
         raise CommandError("Give either an execution's id or a scheduler.")
     return None if execution and execution.isdecimal() else scheduler_id(scheduler or execution)
@@ -42,16 +41,15 @@ def add_limit(parser: ArgumentParser) -> None:
 
 
 def add_search(parser: ArgumentParser) -> None:
-    """The options of a search of the history, which `find` reads."""
+    """The options of a search of the history, which `query` reads."""
     parser.add_argument("--since", metavar="TIME", help="The earliest time that a run was scheduled for.")
     parser.add_argument("--until", metavar="TIME", help="The latest.")
     add_limit(parser)
     parser.add_argument("--cursor", help="Go on where an earlier search stopped.")
 
 
-def find(options: dict[str, Any], **filters: object) -> search.Found:
-    wanted = parsing.parse(search.Query, {name: options[name] for name in ("since", "until", "cursor")} | filters)
-    return search.find(wanted, options["limit"])
+def query(options: Mapping[str, object], **filters: object) -> search.Query:
+    return parsing.parse(search.Query, {name: options[name] for name in ("since", "until", "cursor")} | filters)
 
 
 def going_on(found: search.Found) -> str:

@@ -1,4 +1,4 @@
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import models
 
@@ -27,7 +27,7 @@ class FormerName(models.Model):
         cls.objects.create(kind=type(definition).__name__, name=name, object_id=definition.pk)
 
     @classmethod
-    def release(cls, schedulers: "models.QuerySet[Any]") -> None:
+    def release(cls, schedulers: "models.QuerySet[M]") -> None:
         """Before these are renamed or deleted: where one is named after its handler, forget who else had the name.
 
         Otherwise the name would go back to an earlier holder, and deleting by it twice would delete that one too.

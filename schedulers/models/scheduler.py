@@ -11,6 +11,7 @@ from schedulers.db import UtcNow
 from schedulers.models.columns import JSONText, PartialIndex, one_of
 from schedulers.models.tolerance import tolerate
 from schedulers.process import clock
+from schedulers.text.json_types import JsonObject
 
 if TYPE_CHECKING:
     from schedulers.models import Target
@@ -203,7 +204,7 @@ class Scheduler(models.Model):
         return self.status
 
     @property
-    def payload(self) -> Any:
+    def payload(self) -> JsonObject | None:
         return self.params
 
 

@@ -1,7 +1,7 @@
 """Writing the audit log."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from schedulers.db import bulk
 from schedulers.models import AuditEntry
@@ -9,7 +9,7 @@ from schedulers.models.audit import Actor
 from schedulers.models.columns import json_text
 from schedulers.process import clock
 
-Values = dict[str, Any]
+Values = Mapping[str, object]
 
 
 class Change(NamedTuple):

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
-from django.db.models import Model, Q
+from django.db.models import Model, Q, QuerySet
 
 from schedulers import resources
 from schedulers.models import ApiToken, AuditEntry, Scheduler, SchedulerExecution
@@ -58,7 +57,7 @@ def matching(text: str) -> Q:
     return found
 
 
-def _deletions(kind: str) -> Any:
+def _deletions(kind: str) -> QuerySet[AuditEntry]:
     return AuditEntry.objects.filter(subject_type=kind, action="delete")
 
 
@@ -66,5 +65,5 @@ def _holding(text: str, fields: list[str], prefix: str = "") -> Q:
     return Q(*((f"{prefix}{field}__icontains", text) for field in fields), _connector=Q.OR)
 
 
-def _name(values: Mapping[str, Any] | None, fields: list[str]) -> str:
+def _name(values: Mapping[str, object] | None, fields: list[str]) -> str:
     return next((str(values[field])[:80] for field in fields if values and values.get(field)), "")

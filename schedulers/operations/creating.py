@@ -1,7 +1,6 @@
 """New schedulers: checked and planned first, and then stored in a short transaction."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from schedulers.db import bulk
 from schedulers.models import Scheduler
@@ -17,7 +16,7 @@ from schedulers.triggers.validation import TriggerChecker
 
 
 class Creation:
-    def __init__(self, items: Sequence[Mapping[str, Any]], by: Actor, *, may_be_over: bool = False) -> None:
+    def __init__(self, items: Sequence[Mapping[str, object]], by: Actor, *, may_be_over: bool = False) -> None:
         """With `may_be_over`, one whose time has passed is stored, and never fires."""
         self.batch, self.by, self.may_be_over = parsed(items), by, may_be_over
         self._prepare()

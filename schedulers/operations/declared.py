@@ -17,7 +17,7 @@ held_back = False
 
 
 @dataclass(frozen=True)
-class Declared(Named[Any]):
+class Declared(Named[object]):
     """Stands for such a schedule, also as the `scheduler_id` of a later one's trigger."""
 
     name: str

@@ -35,16 +35,17 @@ class Deletion:
     def __init__(self, ids: Collection[int], by: Actor) -> None:
         self.by = by
         #: The schedulers as a pause would leave them, which decides the slots to record as skipped.
-        self.paused: dict[int, Scheduler] = {}
+        self.paused: dict[int, premises.Versioned] = {}
         #: The schedulers as stored, for a host project's receivers. Deleting clears their ids.
         self.going: dict[int, Scheduler] = {}
         self.audited: dict[int, audit.Encoded] = {}
         self._prepare(ids)
 
     def _prepare(self, ids: Collection[int], *, locked: bool = False) -> None:
-        for pk, scheduler in premises.read(ids, locked=locked).items():
+        for pk, versioned in premises.read(ids, locked=locked).items():
+            scheduler = versioned.scheduler
             self.audited[pk] = audit.encoded(audit.Change(pk, before=values_of(scheduler)))
-            self.going[pk], self.paused[pk] = copy(scheduler), scheduler
+            self.going[pk], self.paused[pk] = copy(scheduler), versioned
             scheduler.status = False
 
     def store(self) -> None:
@@ -53,13 +54,13 @@ class Deletion:
         for pk, scheduler in self.going.items():
             scheduler.pk = pk
         with storing():
-            changed, moved = premises.lock(list(self.paused.values()))
-            if changed:
-                self._prepare(changed, locked=True)
-            for cursor in premises.cursors(moved):
-                for schedulers in (self.paused, self.going):
-                    vars(schedulers[cursor["id"]]).update(cursor)
-            _record_due_slots(self.paused.values(), now := clock.now())
+            outdated = premises.lock(self.paused)
+            if outdated.changed:
+                self._prepare(outdated.changed, locked=True)
+            for pk, cursor in premises.cursors(outdated.moved).items():
+                for scheduler in (self.paused[pk].scheduler, self.going[pk]):
+                    vars(scheduler).update(cursor)
+            _record_due_slots((paused.scheduler for paused in self.paused.values()), now := clock.now())
             waiting = SchedulerExecution.objects.filter(UNFINISHED, scheduler__in=ids).exclude(phase="running")
             control.cancel(waiting, control.DELETED, now)
             audit.record_encoded(self.by, "delete", "scheduler", self.audited.values())
@@ -70,7 +71,7 @@ class Deletion:
             collector.delete()
             followers = Scheduler.objects.filter(conditions__upstream__in=ids)
             for pk in followers.values_list("conditions__upstream", flat=True)[:1]:
-                validation.release(self.paused[pk])
+                validation.release(self.paused[pk].scheduler)
         follow_ups.do_after_commit()
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from django.core.exceptions import ValidationError
 
@@ -35,7 +34,8 @@ OLD_PLAN = (*PLAN_COLUMNS, *(f"planned_{column}" for column in WATCHED_COLUMNS))
 class Draft:
     """One scheduler as it is to be stored, and all that goes with that."""
 
-    def __init__(self, scheduler: Scheduler, given: Mapping[str, Any]) -> None:
+    def __init__(self, versioned: premises.Versioned, given: Mapping[str, object]) -> None:
+        self.versioned, scheduler = versioned, versioned.scheduler
         self.scheduler, self.given, self.before = scheduler, dict(given), values_of(scheduler)
         self.old_plan = {name: getattr(scheduler, name) for name in OLD_PLAN}
         #: The records of the slots that its old plan still owed. None, for a paused row that is not known to be valid.
@@ -58,7 +58,7 @@ class Draft:
         scheduler = self.scheduler
         recount = {"run_count": 0} if self.restarted else {}
         change = audit.difference(scheduler.pk, self.before, values_of(scheduler) | recount)
-        self.changed: dict[str, Any] = dict(change.after or {})
+        self.changed = dict(change.after or {})
         self.audited = audit.encoded(change)
         self.action = "update" if list(self.changed) != ["status"] else "resume" if scheduler.status else "pause"
         scheduler.version += bool(self.changed)
@@ -73,7 +73,7 @@ class Draft:
 class Edits:
     def __init__(
         self,
-        edits: Mapping[int, Mapping[str, Any]],
+        edits: Mapping[int, Mapping[str, object]],
         by: Actor,
         *,
         version: int | None = None,
@@ -100,7 +100,7 @@ class Edits:
                 with parsing.item(self.indexes[scheduler.pk]):
                     draft.given |= parsing.parse(SchedulerFields, {"triggers": scheduler.triggers}).given()
 
-        batch, schedulers = [draft.given for draft in drafts], list(found.values())
+        batch, schedulers = [draft.given for draft in drafts], [draft.scheduler for draft in drafts]
         if len(ids) == len(self.batch):
             # Preparing only part of the batch again must not replace the premises of the whole.
             self.premises = premises.Premises(batch, schedulers)
@@ -136,21 +136,21 @@ class Edits:
     def store(self) -> list[Scheduler]:
         """All or nothing. It may be called again after a rollback."""
         with storing():
-            changed, moved = premises.lock([draft.scheduler for draft in self.drafts.values()])
-            if changed:
-                self._prepare([pk for pk in self.batch if pk in changed], locked=True)
+            outdated = premises.lock({pk: draft.versioned for pk, draft in self.drafts.items()})
+            if outdated.changed:
+                self._prepare([pk for pk in self.batch if pk in outdated.changed], locked=True)
             if not self.premises.hold() or premises.close_a_cycle(draft.links for draft in self.drafts.values()):
                 self._prepare(list(self.batch), locked=True)
             drafts, now = list(self.drafts.values()), clock.now()
-            self._catch_up(moved, now)
+            self._catch_up(outdated.moved, now)
             self._write(drafts, now)
             self._follow(drafts, now)
         return [draft.scheduler for draft in drafts]
 
     def _catch_up(self, moved: set[int], now: datetime) -> None:
         """Replan the drafts whose slot has come since they were checked, and adopt those that have no plan yet."""
-        for cursor in premises.cursors(moved):
-            self.drafts[cursor["id"]].old_plan |= cursor
+        for pk, cursor in premises.cursors(moved).items():
+            self.drafts[pk].old_plan.update(cursor)
         outdated = moved | {pk for pk, draft in self.drafts.items() if draft.is_due(now)}
         adopted = [draft for draft in self.drafts.values() if draft.owed is None]
         replanned = [draft for pk, draft in self.drafts.items() if pk in outdated and draft.owed is not None]
@@ -189,7 +189,7 @@ class Edits:
         for draft in drafts:
             scheduler, changed = draft.scheduler, draft.changed
             if "name" in changed and draft.before["name"]:
-                FormerName.note(scheduler, draft.before["name"])
+                FormerName.note(scheduler, str(draft.before["name"]))
             if "status" in changed:
                 signal = signals.schedule_enabled if scheduler.status else signals.schedule_disabled
                 db.after_commit(partial(signals.send, signal, scheduler=scheduler))
@@ -210,9 +210,11 @@ def _target_of(scheduler: Scheduler) -> list[int | None]:
     return [getattr(scheduler, field) for field in TARGET_FIELDS]
 
 
-def _gives_a_new_time(scheduler: Scheduler, given: dict[str, Any]) -> bool:
+def _gives_a_new_time(scheduler: Scheduler, given: Mapping[str, object]) -> bool:
     if any(given.get(field) for field in ("schedule", "every", "triggers", "stay_alive")):
         return True
+    if not isinstance(date := given.get("date_time"), datetime):
+        return False
     with parsing.timing_errors():
-        zone = wording.zone_of(given.get("timezone", scheduler.timezone))
-        return bool(given.get("date_time")) and zones.moment(given["date_time"], zone) != scheduler.date_time
+        zone = wording.zone_of(str(given.get("timezone", scheduler.timezone) or ""))
+        return zones.moment(date, zone) != scheduler.date_time

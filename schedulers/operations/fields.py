@@ -1,6 +1,6 @@
 """The fields of a scheduler, as every interface names them."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field, StrictBool
 
@@ -99,6 +99,6 @@ class RunFields(Fields):
 ATTRIBUTES = {name: "created_by_id" if name == "user_id_created" else name for name in SchedulerFields.model_fields}
 
 
-def values_of(scheduler: "Scheduler") -> dict[str, Any]:
+def values_of(scheduler: "Scheduler") -> dict[str, object]:
     """The stored fields, under the names that `schedules.create` takes."""
     return {field: getattr(scheduler, attribute) for field, attribute in ATTRIBUTES.items()}

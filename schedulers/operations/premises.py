@@ -4,8 +4,8 @@ Checking takes far longer than storing, so it is done before any lock is taken.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from django.db.models import Field, Model, QuerySet
 from django.db.models.expressions import RawSQL
@@ -15,7 +15,7 @@ from schedulers.errors import NotFound
 from schedulers.models import Scheduler, Worker
 from schedulers.operations import validation
 from schedulers.triggers import graph, types
-from schedulers.triggers.validation import named_ids
+from schedulers.triggers.validation import given_entries, named_ids
 
 #: The columns that beat moves as it fires.
 CURSOR = ("next_run_at", "closed_at", "planned_after", "run_count")
@@ -26,18 +26,19 @@ LINKS = {"triggers", "app", "worker_id", "steps"}
 class Premises:
     """The versions of the definitions that some schedulers refer to. Make it before the check reads them."""
 
-    def __init__(self, batch: Sequence[dict[str, Any]], stored: Sequence[Scheduler] = ()) -> None:
-        ids: dict[type[Model], set[Any]] = defaultdict(set)
+    def __init__(self, batch: Sequence[Mapping[str, object]], stored: Sequence[Scheduler] = ()) -> None:
+        ids: dict[type[Model], set[int]] = defaultdict(set)
         for field, model in validation.REFERENCES.items():
-            ids[model] = {given.get(field) for given in batch} | {getattr(scheduler, field) for scheduler in stored}
-        conditions = [condition for given in batch for condition in given.get("triggers") or ()]
+            ids[model] = {pk for given in batch if isinstance(pk := given.get(field), int)}
+            ids[model] |= {getattr(scheduler, field) for scheduler in stored} - {None}
+        conditions = given_entries(batch)
         for field, model in types.REFERENCES.items():
             ids[model] = named_ids(conditions, field)
         if ids[Scheduler]:
             # A condition may follow a step of its upstream's worker.
-            ids[Worker].update(_chosen(ids[Scheduler]).values_list("worker_id", flat=True))
-        self.selects = [_select(model, its - {None}) for model, its in ids.items() if its - {None}]
-        if ids[validation.REFERENCES["report_id"]] - {None} or ids[validation.REFERENCES["reminder_id"]] - {None}:
+            ids[Worker].update(filter(None, _chosen(ids[Scheduler]).values_list("worker_id", flat=True)))
+        self.selects = [_select(model, its) for model, its in ids.items() if its]
+        if ids[validation.REFERENCES["report_id"]] or ids[validation.REFERENCES["reminder_id"]]:
             # Their params may name a channel, and a rename reaches only the params that are stored by then.
             renamed = [model for model, resource in resources.table().items() if resource.on_rename]
             self.selects += [f"SELECT id, name FROM {db.table(model)}" for model in renamed]
@@ -46,7 +47,7 @@ class Premises:
     def hold(self) -> bool:
         return self._read() == self.versions
 
-    def _read(self) -> list[set[tuple[Any, ...]]]:
+    def _read(self) -> list[set[tuple[object, ...]]]:
         return [set(db.query(select)) for select in self.selects]
 
 
@@ -55,29 +56,53 @@ def close_a_cycle(links: Iterable[graph.Links | None]) -> bool:
     return graph.Cycles().lie_below(links)
 
 
-def read(ids: Collection[int], *, locked: bool = False) -> dict[int, Any]:
-    """By id, schedulers with two more attributes: `row_version` for all but the cursor, and `cursor_version`.
+class Versioned(NamedTuple):
+    """A scheduler, with the versions that its row had when it was read."""
+
+    scheduler: Scheduler
+    #: Of every column but those of the `CURSOR`.
+    row_version: object
+    cursor_version: object
+
+
+class Outdated(NamedTuple):
+    """The ids of the schedulers that are no longer as they were read."""
+
+    #: Edited or deleted.
+    changed: set[int]
+    #: Beat has moved their cursors, and nothing else differs.
+    moved: set[int]
+
+
+def read(ids: Collection[int], *, locked: bool = False) -> dict[int, Versioned]:
+    """The schedulers, by id.
 
     After `lock`, give `locked`: under MySQL's REPEATABLE READ, only a locking read sees past the caller's snapshot.
     """
     rows = _versioned(ids)
-    found = {scheduler.pk: scheduler for scheduler in (rows.select_for_update() if locked else rows)}
+    found = {
+        s.pk: Versioned(s, s.row_version, s.cursor_version) for s in (rows.select_for_update() if locked else rows)
+    }
     if missing := [pk for pk in ids if pk not in found]:
         raise NotFound(f"There is no scheduler '{missing[0]}'.")
     return found
 
 
-def lock(schedulers: Sequence[Any]) -> tuple[set[int], set[int]]:
-    """Lock what `read` gave. Returns the ids of those changed or deleted since, and of those that beat has moved."""
-    locked = _versioned([scheduler.pk for scheduler in schedulers]).order_by("pk").select_for_update()
-    present = {pk: versions for pk, *versions in locked.values_list("pk", "row_version", "cursor_version")}
-    changed = {s.pk for s in schedulers if s.pk not in present or present[s.pk][0] != s.row_version}
-    return changed, {s.pk for s in schedulers if s.pk not in changed and present[s.pk][1] != s.cursor_version}
+def lock(schedulers: Mapping[int, Versioned]) -> Outdated:
+    """Lock what `read` gave."""
+    locked = _versioned(schedulers).order_by("pk").select_for_update()
+    changed, moved = set(schedulers), set()
+    for pk, row_version, cursor_version in locked.values_list("pk", "row_version", "cursor_version"):
+        if row_version == schedulers[pk].row_version:
+            changed.remove(pk)
+            if cursor_version != schedulers[pk].cursor_version:
+                moved.add(pk)
+    return Outdated(changed, moved)
 
 
-def cursors(ids: Collection[int]) -> Iterable[dict[str, Any]]:
-    """The present `id` and `CURSOR` of locked schedulers."""
-    return _chosen(ids).select_for_update().values("id", *CURSOR) if ids else ()
+def cursors(ids: Collection[int]) -> Mapping[int, Mapping[str, object]]:
+    """By id, the present `CURSOR` of locked schedulers."""
+    return {row.pop("id"): row for row in _chosen(ids).select_for_update().values("id", *CURSOR)} if ids else {}
 
 
 def _versioned(ids: Collection[int]) -> QuerySet[Any]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any
 
 from django.db import models
 from pydantic_core import to_jsonable_python
@@ -16,7 +15,7 @@ from schedulers.planning import status
 from schedulers.process import clock
 from schedulers.triggers import receptions
 
-Record = dict[str, Any]
+Record = dict[str, object]
 
 SCHEDULER_READ_ONLY = ("id", "state", "next_run_at", "problem", "run_count", "created_at", "version")
 # These serve the lifecycle alone.

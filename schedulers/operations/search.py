@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from django.db.models import Model, Q, QuerySet
 from pydantic import AfterValidator, Field
@@ -119,7 +119,7 @@ class Source(NamedTuple):
 
 class Window(NamedTuple):
     #: The rows in it that match, as a query for each index.
-    parts: list[QuerySet[Any]]
+    parts: list[QuerySet[Model]]
     #: None for the last window.
     end: Position | None
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from django.db.models import ExpressionWrapper, F, Q, QuerySet, TextField
 from django.db.models.lookups import Contains
@@ -81,7 +81,7 @@ class ExecutionFilter(DeadLetterFilter):
 
     @model_validator(mode="before")
     @classmethod
-    def _gather_params(cls, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _gather_params(cls, values: Mapping[str, object]) -> Mapping[str, object]:
         params = {name.removeprefix(PARAM): value for name, value in values.items() if name.startswith(PARAM)}
         return {"params": params} | {name: value for name, value in values.items() if not name.startswith(PARAM)}
 

@@ -32,7 +32,7 @@ REFERENCES: dict[str, type[models.Model]] = {
 }
 
 
-def parsed(items: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def parsed(items: Sequence[Mapping[str, object]]) -> list[dict[str, object]]:
     batch = []
     for index, values in enumerate(items):
         with parsing.item(index):
@@ -53,14 +53,14 @@ def storing() -> Iterator[None]:
 class Validator:
     """Looks up each thing that schedulers refer to once, however many schedulers it checks."""
 
-    def __init__(self, now: datetime, batch: Sequence[dict[str, Any]], may_be_over: bool = False) -> None:
+    def __init__(self, now: datetime, batch: Sequence[Mapping[str, object]], may_be_over: bool = False) -> None:
         self.now = now
         self.may_be_over = may_be_over
         self.planner = Planner()
-        self.found: dict[str, dict[int, models.Model]] = {}
+        self.found: dict[str, dict[object, models.Model]] = {}
         for field, model in REFERENCES.items():
             self.found[field] = model._default_manager.in_bulk({given[field] for given in batch if given.get(field)})
-        self.users: dict[Any, Any] = {}
+        self.users: dict[int | str, Any] = {}
         names = [given["name"] for given in batch if given.get("name")]
         self.names = {
             name.casefold(): pk
@@ -69,7 +69,7 @@ class Validator:
             if name
         }
 
-    def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> list[NewRun]:
+    def apply(self, scheduler: Scheduler, given: Mapping[str, object]) -> list[NewRun]:
         """Set the fields on `scheduler`, check the result and plan it. Nothing is stored.
 
         Returns the records of the slots that its old plan still owed.
@@ -77,8 +77,8 @@ class Validator:
         date_before, schedule_before, form_before = scheduler.date_time, scheduler.schedule, scheduler.every
         payload_to_come = _payload_to_come(scheduler, given)
         self._assign(scheduler, given)
-        if given.get("name"):
-            self._check_name(scheduler, given["name"])
+        if "name" in given and scheduler.name:
+            self._check_name(scheduler, scheduler.name)
         targets = [field for field in TARGET_FIELDS if getattr(scheduler, field)]
         if len(targets) != 1:
             cause = "Give exactly one of report_id, worker_id and reminder_id."
@@ -90,7 +90,7 @@ class Validator:
             scheduler.timezone = scheduler.timezone and zone.key
             for field in TIME_FIELDS:
                 if given.get(field):
-                    setattr(scheduler, field, zones.moment(given[field], zone))
+                    setattr(scheduler, field, zones.moment(getattr(scheduler, field), zone))
             timed = bool(scheduler.schedule or scheduler.date_time)
             if scheduler.stay_alive and (timed or not scheduler.worker_id):
                 raise invalid("stay_alive", "An always-on scheduler runs a worker, and has no schedule or date.")
@@ -131,21 +131,21 @@ class Validator:
         if scheduler.pk is None and scheduler.end_at and not (self.may_be_over or plan.next_after(self.now - GRACE)):
             raise invalid("end_at", "It would never fire: no slot comes before this.")
 
-    def _assign(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
+    def _assign(self, scheduler: Scheduler, given: Mapping[str, object]) -> None:
         for field, value in given.items():
             if field in REFERENCES and value is not None:
                 if value not in self.found[field]:
                     raise invalid(field, f"There is no {REFERENCES[field]._meta.verbose_name} with the id {value}.")
                 setattr(scheduler, field.removesuffix("_id"), self.found[field][value])
             elif field == "user_id_created":
-                scheduler.created_by_id = None if value is None else self._user(value)
+                scheduler.created_by_id = self._user(value) if isinstance(value, int | str) else None
             elif field in ATTRIBUTES:
                 setattr(scheduler, field, value)
         scheduler.params = {} if scheduler.params is None else scheduler.params
         scheduler.timezone = scheduler.timezone or ""
         scheduler.schedule = (scheduler.schedule or "").strip() or None
 
-    def _user(self, key: Any) -> Any:
+    def _user(self, key: int | str) -> Any:
         if key not in self.users:
             try:
                 self.users[key] = get_user_model()._default_manager.values_list("pk", flat=True).get(pk=key)
@@ -162,7 +162,7 @@ class Validator:
             raise invalid("name", f"A scheduler named {name!r} already exists.")
 
 
-def _payload_to_come(before: Scheduler, given: dict[str, Any]) -> bool:
+def _payload_to_come(before: Scheduler, given: Mapping[str, object]) -> bool:
     """Whether the payload is left for later: the scheduler has no params, and none are being given.
 
     Empty `params` count as not given only on a stored scheduler, as when it is saved again whole.
@@ -170,7 +170,9 @@ def _payload_to_come(before: Scheduler, given: dict[str, Any]) -> bool:
     return not before.params and not given.get("params") and ("params" not in given or before.pk is not None)
 
 
-def _reconcile(scheduler: Scheduler, given: dict[str, Any], schedule_before: str | None, form_before: object) -> None:
+def _reconcile(
+    scheduler: Scheduler, given: Mapping[str, object], schedule_before: str | None, form_before: object
+) -> None:
     """`schedule` and `every` say one thing. Whichever was just set decides, and the other follows."""
     typed = scheduler.schedule if "schedule" in given else None
     if given.get("every") is not None:

@@ -6,7 +6,6 @@ values. So an event finds its waiters with one look in an index for each set of 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from django.db.models import Min, Q
 
@@ -25,7 +24,7 @@ def topic(detail: WaitDetail) -> str:
     return _topic(detail["event"], sorted(detail["match"]), detail["match"])
 
 
-def _topic(name: str, keys: Sequence[str], values: Mapping[str, Any]) -> str:
+def _topic(name: str, keys: Sequence[str], values: Mapping[str, object]) -> str:
     parts = name, keys, [matching.spelled(values[key]) for key in keys]
     return "".join(topics.digest(part)[:PART] for part in parts)
 

@@ -60,7 +60,7 @@ Time = Annotated[datetime, BeforeValidator(_iso_time)]
 class Fields(pydantic.BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    def given(self) -> dict[str, Any]:
+    def given(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
 
 

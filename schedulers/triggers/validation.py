@@ -1,7 +1,7 @@
 """Checking a scheduler's `triggers`, and its stage."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 from django.core.exceptions import ValidationError
 
@@ -19,15 +19,15 @@ from schedulers.triggers.types import REFERENCES
 class TriggerChecker:
     """Looks up what a list of schedulers depends on in a fixed number of queries."""
 
-    def __init__(self, batch: Sequence[dict[str, Any]]) -> None:
-        entries = [entry for given in batch for entry in given.get("triggers") or ()]
+    def __init__(self, batch: Sequence[Mapping[str, object]]) -> None:
+        entries = given_entries(batch)
         self.found = {field: model.objects.in_bulk(named_ids(entries, field)) for field, model in REFERENCES.items()}
         self.cycles = graph.Cycles()
 
-    def apply(self, scheduler: Scheduler, given: dict[str, Any]) -> None:
+    def apply(self, scheduler: Scheduler, given: Mapping[str, object]) -> None:
         """The given fields are already set on `scheduler`. Its triggers are left in the form that is stored."""
         if "triggers" in given:
-            scheduler.triggers = self._entries(given["triggers"] or []) or None
+            scheduler.triggers = self._entries(given_entries([given])) or None
         _check_stage(scheduler)
         if not scheduler.triggers:
             return
@@ -88,6 +88,11 @@ def _check_stage(scheduler: Scheduler) -> None:
                 raise invalid(
                     field, "A job in the development stage runs by hand only. Promote it to production first."
                 )
+
+
+def given_entries(batch: Iterable[Mapping[str, object]]) -> list[JsonObject]:
+    """All the `triggers` among the parsed fields of some schedulers."""
+    return [entry for given in batch if isinstance(entries := given.get("triggers"), list) for entry in entries]
 
 
 def named_ids(entries: list[JsonObject], field: str) -> set[int]:

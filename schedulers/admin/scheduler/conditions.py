@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from schedulers.admin.conditional import Conditional, only
 from schedulers.admin.fields import JSONArea, code, connect_pickers, pick
+from schedulers.text.json_types import JsonObject
 from schedulers.timing import forms as simple_forms
 from schedulers.timing.errors import TimingError
 from schedulers.triggers.types import ENDINGS, REFERENCES, TYPES, Match
@@ -66,9 +67,9 @@ class ConditionForm(Conditional, type("Boxes", (forms.Form,), _boxes())):  # typ
         connect_pickers(self, lookup_url)
 
 
-def entry(values: dict[str, Any]) -> dict[str, Any]:
+def entry(values: dict[str, object]) -> JsonObject:
     """Defaults are left out, as they are when the API is used."""
-    fields = TYPES[values["type"]].model_fields
+    fields = TYPES[str(values["type"])].model_fields
     return {
         name: getattr(v, "pk", v) for name, v in values.items() if v and name in fields and v != fields[name].default
     }

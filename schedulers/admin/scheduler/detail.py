@@ -1,7 +1,5 @@
 """One scheduler's page."""
 
-from typing import Any
-
 from django import forms
 from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -98,7 +96,7 @@ class DetailPages(Pages):
         check_names(request.GET, [])
         return logs.plain(services.log(scheduler)[0])
 
-    def _service(self, request: HttpRequest, scheduler: Scheduler) -> dict[str, Any]:
+    def _service(self, request: HttpRequest, scheduler: Scheduler) -> dict[str, object]:
         if not scheduler.stay_alive:
             return {}
         status = services.get(scheduler)
@@ -107,7 +105,7 @@ class DetailPages(Pages):
         state = summary.service_state(scheduler, status, clock.now())
         return {"service": status, "log": log, "service_state": markup.badge(*state)}
 
-    def _durations(self, scheduler: Scheduler, outcomes: list[stats.RecentRun]) -> dict[str, Any] | None:
+    def _durations(self, scheduler: Scheduler, outcomes: list[stats.RecentRun]) -> dict[str, object] | None:
         executions = self.url("changelist", of=SchedulerExecution)
         bars = [
             charts.Bar(
@@ -121,7 +119,7 @@ class DetailPages(Pages):
         return charts.of_seconds("Duration of each recent run", bars, CHARTED // 2) if bars else None
 
 
-def _why(request: HttpRequest, scheduler: Scheduler) -> dict[str, Any]:
+def _why(request: HttpRequest, scheduler: Scheduler) -> dict[str, object]:
     form, explanation = WhyForm(request.GET), None
     form.fields["at"].help_text = f"In {wording.zone_of(scheduler.zone_name)}."
     if form.is_valid():

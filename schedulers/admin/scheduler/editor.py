@@ -113,7 +113,7 @@ class EditorPages(Pages):
         return self.done(request, message, url)
 
 
-def _preview(form: SchedulerForm) -> dict[str, Any]:
+def _preview(form: SchedulerForm) -> dict[str, object]:
     """It needs no target, so the preview works from the first keystroke."""
     if words := UNTIMED.get(form.cleaned_data.get("starts", "")):
         return {"sentence": words}
@@ -131,7 +131,7 @@ def _preview(form: SchedulerForm) -> dict[str, Any]:
     with parsing.timing_errors():
         draft.schedule = forms.read(draft.every).expression if draft.every else draft.schedule
         for name in filter(values.get, TIMES):
-            setattr(draft, name, zones.moment(values[name], zones.zone(draft.zone_name)))
+            setattr(draft, name, zones.moment(getattr(draft, name), zones.zone(draft.zone_name)))
     found = preview.of_scheduler(draft, {"count": FIRINGS})
     return {
         "sentence": found.description,
@@ -143,14 +143,14 @@ def _preview(form: SchedulerForm) -> dict[str, Any]:
     }
 
 
-def _held(typed: dict[str, Any]) -> str:
+def _held(typed: dict[str, object]) -> str:
     """What on the form keeps the previewed runs from being made."""
     if typed["stage"] == "development":
         return "These runs will not be made while its stage is Development."
     return "" if typed["status"] else "These runs will not be made unless Enabled is ticked."
 
 
-def _like_runs(pk: int | None, typed: dict[str, Any]) -> list[stats.RecentRun]:
+def _like_runs(pk: int | None, typed: dict[str, object]) -> list[stats.RecentRun]:
     """Its own recent runs, or for a new scheduler those of others with the same target."""
     target = {field: typed[field] for kind in TARGETS if typed[field := f"{kind}_id"]}
     others = Scheduler.objects.filter(**target).values_list("pk", flat=True)[:5] if target else []

@@ -2,7 +2,7 @@
 
 from datetime import time
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zoneinfo import available_timezones
 
 from django import forms
@@ -195,11 +195,11 @@ class SchedulerForm(Conditional, forms.Form):
         rows = [row for row in stored if isinstance(row, dict)]
         self.triggers = Entries.of(conditions.ConditionForm, "triggers", data, rows, lookup_url=lookup_url)
 
-    def shown(self, source: Scheduler) -> dict[str, Any]:
+    def shown(self, source: Scheduler) -> dict[str, object]:
         values = {**schedules.values_of(source), "triggers": source.triggers}
         shown = {name if name in self.fields else name.removesuffix("_id"): value for name, value in values.items()}
         shown |= {name: int(value) for name, value in shown.items() if isinstance(value, float) and value.is_integer()}
-        shown |= {name: LocalTime.shown(values[name], source.zone_name) for name in TIMES}
+        shown |= {name: LocalTime.shown(getattr(source, name), source.zone_name) for name in TIMES}
         shown |= {"minute": 0, "time": time(8), "weekday": ["monday"], "day": 1, "interval": 15}
         shown["also_at"] = shown["date_time"] if source.schedule else None
         shown["duplicates"] = next((choice for choice, value in UNIQUE.items() if source.unique is value), "some")
@@ -225,7 +225,7 @@ class SchedulerForm(Conditional, forms.Form):
                 shown["weekday" if simple.unit == "week" else "day"] = simple.day
         return shown
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
         """Every field of the scheduler. One that is empty, or does not apply, has its default."""
         values = self.typed()
         values["params"] = self.whole_params()
@@ -244,7 +244,7 @@ class SchedulerForm(Conditional, forms.Form):
             values["user_id_created"] = str(values["user_id_created"])
         return values
 
-    def typed(self) -> dict[str, Any]:
+    def typed(self) -> dict[str, object]:
         """As much as can be read, even while the form has errors."""
         typed = dict(self.cleaned_data)
         starts = typed.get("starts")
@@ -271,7 +271,7 @@ class SchedulerForm(Conditional, forms.Form):
             values[name] = field.default if value in (None, "", []) else getattr(value, "pk", value)
         return values
 
-    def whole_params(self) -> Any:
+    def whole_params(self) -> object:
         return {} if self.cleaned_data["params"] is None else self.cleaned_data["params"]
 
     @property

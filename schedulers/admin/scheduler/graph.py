@@ -21,7 +21,7 @@ class Look(NamedTuple):
     url: str
 
 
-def picture(pages: Pages, scheduler: Scheduler, now: datetime) -> dict[str, Any] | None:
+def picture(pages: Pages, scheduler: Scheduler, now: datetime) -> dict[str, object] | None:
     found = graph.around(scheduler, depth=2, width=12)
     if not found.edges:
         return None
@@ -51,10 +51,10 @@ def picture(pages: Pages, scheduler: Scheduler, now: datetime) -> dict[str, Any]
     }
 
 
-def _looks(pages: Pages, nodes: list[graph.Node], now: datetime) -> dict[tuple[str, Any], Look]:
+def _looks(pages: Pages, nodes: list[graph.Node], now: datetime) -> dict[tuple[str, int | str], Look]:
     ids: dict[str, list[Any]] = {kind: [n.id for n in nodes if n.kind == kind] for kind in ("scheduler", "watcher")}
     outcomes = stats.recent_outcomes(ids["scheduler"], 5)
-    looks = {}
+    looks: dict[tuple[str, int | str], Look] = {}
     for scheduler in Scheduler.objects.filter(pk__in=ids["scheduler"]).defer("params", "planned_params"):
         state, tone = summary.state(scheduler, outcomes[scheduler.pk], now)
         if state == "active":

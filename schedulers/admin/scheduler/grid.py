@@ -41,7 +41,7 @@ class GridPages(Pages):
         chosen = self._chosen(request, {scheduler.pk, *(row.scheduler_id for row in grid.rows)})
         marked = chosen and (chosen["run"].pk, chosen["step"] and chosen["step"].name)
 
-        def cell(row: grids.Row, column: list[datetime]) -> dict[str, Any]:
+        def cell(row: grids.Row, column: list[datetime]) -> dict[str, object]:
             slot = grid.slot_of(row, column)
             label = f"{row.step or row.scheduler}, {wording.stamp(slot, scheduler.zone_name)}"
             if (found := row.cells.get(slot)) is None:

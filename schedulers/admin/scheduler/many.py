@@ -8,12 +8,12 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import conf, db, permissions
 from schedulers.admin import bulk
-from schedulers.admin.listing import Action, ListPages, Rows
+from schedulers.admin.listing import Action, ListPages
 from schedulers.admin.pages import actor
 from schedulers.admin.scheduler.running import BackfillForm
 from schedulers.errors import Conflict, error_message
@@ -42,7 +42,7 @@ class ChangeForm(forms.Form):
     value = forms.CharField(label="To", required=False, help_text="Leave it empty for the default.")
 
 
-class BulkPages(ListPages):
+class BulkPages(ListPages[Scheduler]):
     bulk = (
         Action("run", "Run now"),
         Action("pause", "Pause", changes=Q(status=True)),
@@ -52,16 +52,16 @@ class BulkPages(ListPages):
         Action("delete", "Delete", permissions.to("delete", Scheduler), asks=True),
     )
 
-    def run_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def run_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         return self._each(request, rows, partial(_one_by_one, runs.run), "Started")
 
-    def pause_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def pause_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         return self._each(request, rows, _updating(PAUSE), "Paused")
 
-    def resume_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def resume_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         return self._each(request, rows, _updating(schedules.RESUME), "Resumed")
 
-    def delete_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def delete_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         if "post" in request.POST:
             # Newest first, since those are mostly the ones that others trigger.
             return self._each(request, rows, _delete, "Deleted", order="-pk")
@@ -69,36 +69,39 @@ class BulkPages(ListPages):
         page = {"lead": lead, "button": "Delete", "button_class": "is-bad", **bulk.listing(request, rows)}
         return self.render(request, "confirm", "Delete?", trail=self.trail(), **page)
 
-    def change_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def change_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         def change(typed: dict[str, Any]) -> HttpResponse:
             value = typed["value"] or SchedulerFields.model_fields[typed["field"]].default
             # A value that suits no scheduler is an error on the form, which keeps the selection.
-            given = parsing.parse(SchedulerFields, {typed["field"]: value}).given()
+            asked = parsing.parse(SchedulerFields, {typed["field"]: value})
             with parsing.timing_errors():
-                zones.zone(given["timezone"]) if given.get("timezone") else None
-            return self._each(request, rows, _updating(given), "Changed")
+                zones.zone(asked.timezone) if asked.timezone else None
+            return self._each(request, rows, _updating(asked.given()), "Changed")
 
         form = ChangeForm(request.POST if "post" in request.POST else None)
         page = {"template": "confirm", "button": "Change", "trail": self.trail(), **bulk.listing(request, rows)}
         return self.ask(request, "Change schedulers", form, change, **page)
 
-    def backfill_chosen(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+    def backfill_chosen(self, request: HttpRequest, rows: QuerySet[Scheduler]) -> HttpResponse:
         form, page = BackfillForm(request.POST if "start" in request.POST else None), bulk.listing(request, rows)
+        preview: dict[str, object] = {}
         if form.is_valid():
             plans, notes = _dry_runs(_limited(rows, "pk"), form.cleaned_data)
             if (total := sum(len(plan.slots) for plan in plans.values())) > conf.MAX_BACKFILL_SLOTS:
                 form.add_error("end", f"That is {total:,} slots, more than the limit of {conf.MAX_BACKFILL_SLOTS:,}.")
             else:
-                page |= {"total": total, "digest": str(db.digest({pk: plan.digest for pk, plan in plans.items()}))}
-                if request.POST.get("previewed") == page["digest"]:
+                preview = {"total": total, "digest": str(db.digest({pk: plan.digest for pk, plan in plans.items()}))}
+                if request.POST.get("previewed") == preview["digest"]:
                     wanted = rows.filter(pk__in=[pk for pk, plan in plans.items() if plan.slots])
                     operation = partial(_one_by_one, partial(backfill.backfill, request=form.cleaned_data))
                     return self._each(request, wanted, operation, "Backfilled")
             for row in page["rows"]:
-                row.note = notes.get(row.pk, "")
-        return self.render(request, "backfill_many", "Backfill", form=form, trail=self.trail(), **page)
+                vars(row)["note"] = notes.get(row.pk, "")
+        return self.render(request, "backfill_many", "Backfill", form=form, trail=self.trail(), **page, **preview)
 
-    def _each(self, request: HttpRequest, rows: Rows, action: BulkAction, verb: str, order: str = "pk") -> HttpResponse:
+    def _each(
+        self, request: HttpRequest, rows: QuerySet[Scheduler], action: BulkAction, verb: str, order: str = "pk"
+    ) -> HttpResponse:
         """One that is refused does not hold up the others."""
         if not (chosen := _limited(rows, order)):
             self.message_user(request, "Nothing was changed, since it applies to none of those.", messages.WARNING)
@@ -134,7 +137,7 @@ def _delete(chosen: list[Scheduler], by: Actor) -> Refused:
     return refused
 
 
-def _updating(values: Mapping[str, Any]) -> BulkAction:
+def _updating(values: Mapping[str, object]) -> BulkAction:
     return partial(_together, partial(schedules.update_all, values=values))
 
 
@@ -149,14 +152,16 @@ def _refusals(operation: Callable[[list[int]], object], chosen: list[Scheduler])
     return {}
 
 
-def _limited(rows: Rows, order: str) -> list[Scheduler]:
+def _limited(rows: QuerySet[Scheduler], order: str) -> list[Scheduler]:
     chosen = list(rows.only("name", "description").order_by(order)[: MOST_AT_ONCE + 1])
     if len(chosen) > MOST_AT_ONCE:
         raise Conflict(f"Nothing was changed: the limit is {MOST_AT_ONCE:,} schedulers at a time. Narrow the list.")
     return chosen
 
 
-def _dry_runs(chosen: list[Scheduler], asked: dict[str, Any]) -> tuple[dict[int, backfill.Backfill], dict[int, str]]:
+def _dry_runs(
+    chosen: list[Scheduler], asked: Mapping[str, object]
+) -> tuple[dict[int, backfill.Backfill], dict[int, str]]:
     """By id: the plan of each that can be backfilled, and for all of them what would happen, in words."""
     plans, notes = {}, {}
     for scheduler in chosen:

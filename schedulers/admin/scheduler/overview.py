@@ -2,14 +2,13 @@
 
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from schedulers import stats
 from schedulers.admin import dashboard, markup
-from schedulers.admin.listing import Filter, ListPages, Rows
+from schedulers.admin.listing import Filter, ListPages
 from schedulers.admin.pages import Route
 from schedulers.admin.scheduler import next_runs, summary
 from schedulers.admin.scheduler.many import BulkPages
@@ -44,7 +43,7 @@ def _due_within(hours: int) -> Q:
     return Q(next_run_at__lt=clock.now() + timedelta(hours=hours))
 
 
-class OverviewPages(BulkPages, SortedPages):
+class OverviewPages(BulkPages, SortedPages[Scheduler]):
     routes: tuple[Route, ...] = (*ListPages.routes, Route("dashboard/", "dashboard"))
     list_template = "scheduler_list"
     search_fields = ("name", "description")
@@ -84,13 +83,13 @@ class OverviewPages(BulkPages, SortedPages):
     def dashboard_page(self, request: HttpRequest) -> HttpResponse:
         return dashboard.show(self, request)
 
-    def scope(self, rows: Rows, name: str, value: str) -> Rows:
+    def scope(self, rows: QuerySet[Scheduler], name: str, value: str) -> QuerySet[Scheduler]:
         return rows.filter(selection.on_queue(value)) if name == "queue" else super().scope(rows, name, value)
 
-    def shown(self, rows: Rows) -> Rows:
+    def shown(self, rows: QuerySet[Scheduler]) -> QuerySet[Scheduler]:
         return rows.defer("params", "planned_params").prefetch_related(*summary.RELATED)
 
-    def describe(self, request: HttpRequest, rows: list[Scheduler]) -> dict[str, Any]:
+    def describe(self, request: HttpRequest, rows: list[Scheduler]) -> dict[str, object]:
         now, executions_url = clock.now(), self.url("changelist", of=SchedulerExecution)
         standings = summary.standings(rows, now)
         coming, flows = next_runs.of(rows, now), FlowLookup(rows)

@@ -1,7 +1,5 @@
 """The buttons on a scheduler's page."""
 
-from typing import Any
-
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
@@ -44,7 +42,7 @@ class RunningPages(Pages):
         Route("<pk>/delete/", "delete", "delete", FORM),
     )
 
-    def run_page(self, request: HttpRequest, scheduler: Scheduler, **asked: Any) -> HttpResponse:
+    def run_page(self, request: HttpRequest, scheduler: Scheduler, **asked: object) -> HttpResponse:
         began = clock.now()
         execution = runs.run(scheduler, asked, by=actor(request))
         merged = f"Made no new run: {scheduler} merges requests that are alike, and this run was already waiting."
@@ -52,7 +50,7 @@ class RunningPages(Pages):
         return self.done(request, message, self.url("detail", execution.pk, of=SchedulerExecution))
 
     def run_with_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
-        def run(values: dict[str, Any]) -> HttpResponse:
+        def run(values: dict[str, object]) -> HttpResponse:
             with form.applying(request, scheduler.pk):
                 return self.run_page(request, scheduler, params=values["params"], replace_params=True, at=values["at"])
 
@@ -92,7 +90,7 @@ class RunningPages(Pages):
         return self.done(request, "Promoted to production. It can now be scheduled.", self.url("detail", scheduler.pk))
 
     def delete_page(self, request: HttpRequest, scheduler: Scheduler) -> HttpResponse:
-        def delete(values: Any) -> HttpResponse:
+        def delete(values: object) -> HttpResponse:
             schedules.delete(scheduler, by=actor(request))
             return self.done(request, f"Deleted {scheduler}.", self.url("changelist"))
 

@@ -14,7 +14,7 @@ class Command(base.DataCommand):
         arguments.add_execution(parser, "all its unfinished executions")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if scheduler_id := arguments.named_scheduler(options):
+        if scheduler_id := arguments.named_scheduler(options["execution"], options["scheduler"]):
             count = runs.cancel_many(SchedulerExecution.objects.filter(scheduler_id=scheduler_id), by=base.ACTOR)
             self.show({"count": count}, f"Cancelled {wording.counted(count, 'execution')}.")
             return

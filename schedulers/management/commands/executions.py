@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from schedulers.management import arguments, base
-from schedulers.operations import records, runs, selection, trees
+from schedulers.operations import history, records, runs, search, selection, trees
 from schedulers.pipelines import waits
 from schedulers.process.log import one_line
 
@@ -42,11 +42,12 @@ class Command(base.DataCommand):
     def handle(self, *args: Any, id: str | None, **options: Any) -> None:
         if id:
             record = records.execution_in_full(run := runs.get(id))
-            self.show(record, lambda: in_full(record, trees.of(run)))
+            self.show(record, lambda: in_full(record, history.attempts(run), trees.of(run)))
             return
         filters = {name: options[name] for name in ("state", "error", "app", "queue", "parent_id")}
         filters["scheduler_id"] = arguments.scheduler_id(options.get("scheduler"))
-        found = arguments.find(options, **filters, **dict(map(selection.param_filter, options["param"])))
+        wanted = arguments.query(options, **filters, **dict(map(selection.param_filter, options["param"])))
+        found = search.find(wanted, options["limit"])
         listed = found.as_records()
         self.show(listed, lambda: base.table(HEADINGS, map(line, listed), "" if found.cursor else "No executions."))
         if found.cursor:
@@ -63,12 +64,11 @@ def line(record: records.Record) -> list[object]:
     ]
 
 
-def in_full(record: records.Record, tree: trees.RunNode) -> str:
+def in_full(record: records.Record, attempts: list[history.AttemptRecord], tree: trees.RunNode) -> str:
     columns = ("number", "ending", "claimed_by", "started_at", "finished_at", "reason")
-    attempts = record["attempts"]
     parts = [
         base.listing({name: value for name, value in record.items() if name not in ("attempts", "steps")}),
-        base.table(ATTEMPT_HEADINGS, ([attempt[name] for name in columns] for attempt in attempts), ""),
+        base.table(ATTEMPT_HEADINGS, ([attempt.get(name) for name in columns] for attempt in attempts), ""),
         base.table(STEP_HEADINGS, branches(tree), ""),
         "\n".join(one_line(text, 1000) for attempt in attempts[-1:] for text in attempt["traceback"].splitlines()),
     ]

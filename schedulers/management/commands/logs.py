@@ -9,7 +9,7 @@ from schedulers.errors import NotFound
 from schedulers.lifecycle import waiting
 from schedulers.management import arguments, base, following
 from schedulers.models import SchedulerExecution
-from schedulers.operations import history, log_search, records, runs, selection, services
+from schedulers.operations import history, log_search, records, runs, search, selection, services
 from schedulers.process.log import one_line
 
 NO_LINES = "No line holds that text."
@@ -26,7 +26,7 @@ class Command(base.DataCommand):
         arguments.add_search(parser)
 
     def handle(self, *args: Any, follow: bool, step: str | None, **options: Any) -> None:
-        scheduler_id = arguments.named_scheduler(options)
+        scheduler_id = arguments.named_scheduler(options["execution"], options["scheduler"])
         if options["search"] is not None:
             if follow or step:
                 raise CommandError("--search cannot be combined with --follow or --step.")
@@ -52,7 +52,8 @@ class Command(base.DataCommand):
 
     def search(self, scheduler_id: int | None, options: dict[str, Any]) -> None:
         if scheduler_id and not is_service(scheduler_id):
-            found = arguments.find(options, scheduler_id=scheduler_id, log=options["search"])
+            wanted = arguments.query(options, scheduler_id=scheduler_id, log=options["search"])
+            found = search.find(wanted, options["limit"])
             rows = [(run.pk, run.scheduled_for, line) for run in found.rows for line in found.lines[run.pk]]
             table = "\n".join(f"{pk}  {base.cell(slot)}  {one_line(line, 1000)}" for pk, slot, line in rows)
             self.show(found.as_records(), table or ("" if found.cursor else NO_LINES))

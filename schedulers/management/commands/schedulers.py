@@ -43,9 +43,9 @@ def line(record: records.Record) -> list[object]:
     ]
     return [
         record["id"],
-        record["name"] or record["description"][:40],
+        record["name"] or str(record["description"])[:40],
         target,
-        " and ".join(filter(None, when)) or "by hand",
+        " and ".join(str(part) for part in when if part) or "by hand",
         record["timezone"],
         record["next_run_at"],
         f"invalid: {record['problem']}" if record["problem"] else record["state"],

@@ -1,14 +1,35 @@
 """The interface that every protocol has, and its plain form over fsspec."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from datetime import datetime
+from typing import Any, TypedDict
 
 BLOCK = 4 * 1024 * 1024
 TIMEOUT = 20
 
-#: As in fsspec: `name`, `type` and `size`, and whatever else the protocol tells.
-Info = dict[str, Any]
 Sink = Callable[[bytes], object]
+
+
+class Info(TypedDict, total=False):
+    """A file or a folder, under fsspec's keys. Each protocol tells only some of them."""
+
+    name: str
+    #: "file", "directory", "link" or "other".
+    type: str
+    size: int
+    mtime: float | datetime
+    # A local disk.
+    islink: bool
+    ino: int
+    created: float
+    # FTP's LIST.
+    stamp: str
+    # S3.
+    LastModified: datetime
+    ETag: str
+    # Google Cloud Storage.
+    generation: str
+    ctime: datetime
 
 
 class LocationError(Exception):

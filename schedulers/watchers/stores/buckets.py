@@ -19,7 +19,7 @@ class S3(Store):
 class GoogleStorage(Store):
     def ls(self, path: str) -> list[Info]:
         objects, prefixes = _wait(self.client, self.client._do_list_objects, path)
-        return [*objects, *({"name": prefix.removesuffix("/"), "type": "directory"} for prefix in prefixes)]
+        return [*objects, *(Info(name=prefix.removesuffix("/"), type="directory") for prefix in prefixes)]
 
 
 def connect(protocol: str, options: dict[str, object]) -> Store:
