@@ -1,6 +1,7 @@
 """Column and index types that behave alike on every database."""
 
 import json
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -25,11 +26,14 @@ def json_text(value: object) -> str:
     return _encoder.encode(value)
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON.")
+def _finite(text: str) -> float:
+    """Python reads NaN, and 1e400 as infinity, but neither could be written as JSON again."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number.")
+    return number
 
 
-_decoder = json.JSONDecoder(parse_constant=_refuse)
+_decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def _on_json(make: Any) -> Any:

@@ -217,7 +217,7 @@ _YEAR, _MOST = 366 * 86400, 2**31 - 1
 tolerate(
     Scheduler,
     {
-        **dict.fromkeys(["jitter", "retry_delay", "retry_cap"], (0, _YEAR)),
+        **dict.fromkeys(["jitter", "planned_jitter", "retry_delay", "retry_cap"], (0, _YEAR)),
         **dict.fromkeys(["timeout", "stuck_after", "valid_for", "debounce", "expires"], (1e-9, _YEAR)),
         **dict.fromkeys(["max_runs", "max_retries", "version"], (0, _MOST)),
         "concurrency": (1, _MOST),

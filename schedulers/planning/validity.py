@@ -12,7 +12,9 @@ from schedulers.timing.plans import Plan
 
 
 def check_target(scheduler: Scheduler) -> None:
-    """SQLite's own shell checks no foreign key, so it can delete a target that is in use."""
+    if scheduler.stay_alive and not scheduler.worker_id:
+        raise invalid("stay_alive", "Only a worker can be always on.")
+    # SQLite's own shell checks no foreign key, so it can delete a target that is in use.
     for name in TARGETS:
         try:
             getattr(scheduler, name)

@@ -11,6 +11,7 @@ from schedulers.errors import Conflict, NotFound, error_message, invalid
 from schedulers.lifecycle import rejection
 from schedulers.models.audit import Actor
 from schedulers.operations import runs, schedules
+from schedulers.planning import validity
 from schedulers.process import clock
 from schedulers.process.log import log
 from schedulers.text import json_input, parsing
@@ -49,6 +50,7 @@ def _run(body: bytes, digest: str | None) -> None:
         raise invalid(NON_FIELD_ERRORS, f"It is past the limit of {conf.MAX_REQUEST_BYTES // 2**20} MB.")
     message = parsing.parse(MessageFields, json_input.read(body, NON_FIELD_ERRORS))
     scheduler = schedules.get(message.scheduler_id)
+    validity.check_target(scheduler)
     target = scheduler.target
     if (message.type, message.id) != (target.kind, target.pk):
         named = f"{message.type} {message.id}"
