@@ -11,6 +11,7 @@ from schedulers.definition_files.sections import PAUSES, Context, Section
 from schedulers.errors import invalid
 from schedulers.models import Scheduler
 from schedulers.resources import M
+from schedulers.text.json_types import JsonObject
 from workers.models import AlertRule
 
 #: The keys of `deliver_to` that only a file has.
@@ -21,7 +22,7 @@ DELIVERY = ("options_interface", "delivery")
 class DeliveringSchedulers(Schedulers):
     """In another installation the same id is somebody else, so a file names recipients."""
 
-    def render(self, row: Scheduler, names: Names) -> dict[str, Any]:
+    def render(self, row: Scheduler, names: Names) -> JsonObject:
         values = super().render(row, names)
         if row.worker_id or not isinstance(params := values.get("params"), dict):
             return values
@@ -31,7 +32,7 @@ class DeliveringSchedulers(Schedulers):
             params = params | {"recipients": [{"user": name} if name else item for item, name in found]}
         return values | {"params": params}
 
-    def given(self, entry: Entry, names: Names) -> dict[str, Any]:
+    def given(self, entry: Entry, names: Names) -> JsonObject:
         values = super().given(entry, names)
         if "worker_id" in values or not isinstance(params := values.get("params"), dict):
             return values
@@ -42,7 +43,7 @@ class DeliveringSchedulers(Schedulers):
             params = params | {"recipients": people}
         return values | {"params": params}
 
-    def wanted(self, entry: Entry, row: Scheduler | None, context: Context) -> dict[str, Any]:
+    def wanted(self, entry: Entry, row: Scheduler | None, context: Context) -> dict[str, object]:
         values = super().wanted(entry, row, context)
         if row and not row.worker_id and values["params"] != row.params:
             _keep_spelling(self, entry, row, values, ["params"], context.names)
@@ -58,15 +59,15 @@ class AlertRules(Section[AlertRule]):
         rules = super().exported(names)
         return [rule for rule in rules if not rule.scheduler_id or names.name_of("schedulers", rule.scheduler_id)]
 
-    def render(self, row: AlertRule, names: Names) -> dict[str, Any]:
+    def render(self, row: AlertRule, names: Names) -> JsonObject:
         return _named(super().render(row, names), names)
 
-    def given(self, entry: Entry, names: Names) -> dict[str, Any]:
+    def given(self, entry: Entry, names: Names) -> JsonObject:
         if "name" in entry.written or "key" in entry.written:
             raise invalid("name" if "name" in entry.written else "key", "Unknown field. An alert rule has no name.")
         return _numbered(super().given(entry, names), names, "deliver_to")
 
-    def wanted(self, entry: Entry, row: AlertRule | None, context: Context) -> dict[str, Any]:
+    def wanted(self, entry: Entry, row: AlertRule | None, context: Context) -> dict[str, object]:
         values = super().wanted(entry, row, context)
         if row:
             _keep_spelling(self, entry, row, values, ["deliver_to", "channels"], context.names)
@@ -88,7 +89,7 @@ class AlertRules(Section[AlertRule]):
             return bool(origin and context.covers(origin.source))
 
         for fits in (same, ours):
-            for entry in (entry for entry in entries if entry.pk is None):
+            for entry in (entry for entry in entries if not entry.pk):
                 with entry.blamed():
                     given = self.wanted(entry, None, context)
                     candidates = free[given["event"], given["scheduler_id"]]
@@ -99,7 +100,7 @@ class AlertRules(Section[AlertRule]):
 
 
 def _keep_spelling(
-    section: Section[M], entry: Entry, row: M, values: dict[str, Any], fields: list[str], names: Names
+    section: Section[M], entry: Entry, row: M, values: dict[str, object], fields: list[str], names: Names
 ) -> None:
     """The stored row may spell the same recipients differently: a channel by its id, or one user without a list."""
     shown = section.render(row, names)
@@ -110,15 +111,15 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _changed(value: Any, path: Sequence[str], change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+def _changed(value: Any, path: Sequence[str], change: Callable[[JsonObject], JsonObject]) -> Any:
     """A copy, with the object at `path` changed if there is one."""
     if not isinstance(value, dict) or (path and path[0] not in value):
         return value
     return value | {path[0]: _changed(value[path[0]], path[1:], change)} if path else change(value)
 
 
-def _named(delivery: dict[str, Any], names: Names) -> dict[str, Any]:
-    def people(given: dict[str, Any]) -> dict[str, Any]:
+def _named(delivery: JsonObject, names: Names) -> JsonObject:
+    def people(given: JsonObject) -> JsonObject:
         found = dict(given)
         for key, (column, section) in PEOPLE.items():
             # Leave out deleted users and groups, since their ids could later mean somebody else.
@@ -132,8 +133,8 @@ def _named(delivery: dict[str, Any], names: Names) -> dict[str, Any]:
     return _changed(delivery, ["deliver_to"], people)
 
 
-def _numbered(delivery: dict[str, Any], names: Names, field: str) -> dict[str, Any]:
-    def people(given: dict[str, Any]) -> dict[str, Any]:
+def _numbered(delivery: JsonObject, names: Names, field: str) -> JsonObject:
+    def people(given: JsonObject) -> JsonObject:
         found = dict(given)
         for key, (column, section) in PEOPLE.items():
             if key in found:

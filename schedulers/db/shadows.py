@@ -24,8 +24,9 @@ def shadowed(*, only: Callable[[], Mapping[str, str]]) -> Iterator[None]:
     def copying_first(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         for table in tables.intersection(WRITTEN.findall(sql)):
             # SQLite is asked each time, since rolling back to a savepoint drops the copies made after it.
-            if not query("SELECT 1 FROM temp.sqlite_master WHERE name = %s", [table]):
-                _copy(table, "TRUE")
+            with _unwatched():
+                if not query("SELECT 1 FROM temp.sqlite_master WHERE name = %s", [table]):
+                    _copy(table, "TRUE")
         return execute(sql, *rest)
 
     # A temporary table cannot refer to a permanent one. References are checked at the commit, which never comes.
@@ -36,6 +37,16 @@ def shadowed(*, only: Callable[[], Mapping[str, str]]) -> Iterator[None]:
         with connection.execute_wrapper(copying_first):
             yield
         transaction.set_rollback(True)
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    """The statements that make a copy are no part of the caller's work, which a `Recording` may be listening to."""
+    wrappers, connection.execute_wrappers = connection.execute_wrappers, []
+    try:
+        yield
+    finally:
+        connection.execute_wrappers = wrappers
 
 
 def _copy(table: str, condition: str) -> None:

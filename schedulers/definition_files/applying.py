@@ -13,7 +13,7 @@ from schedulers.definition_files import entries, registry, rehearsals
 from schedulers.definition_files.entries import Entry
 from schedulers.definition_files.names import Names
 from schedulers.definition_files.rehearsals import Writes
-from schedulers.definition_files.sections import Context, Outcome, Section
+from schedulers.definition_files.sections import Context, Section, Summary
 from schedulers.definition_files.trees import FileError
 from schedulers.errors import Conflict
 from schedulers.models import Calendar, Origin
@@ -26,7 +26,7 @@ from schedulers.process import clock
 
 def apply(
     paths: Sequence[str], *, prune: bool = False, dry_run: bool = False, source: str | None = None, by: Actor = PYTHON
-) -> Outcome:
+) -> Summary:
     """All or nothing."""
     sections = registry.sections()
     read = entries.read(paths, sections, source)
@@ -50,7 +50,7 @@ def apply(
                 if section.owned:
                     _remember(key, written[key], context)
                     _leftovers(section, written[key], context, prune)
-            run_held_checks()
+            writes.check(run_held_checks)
         return context
 
     if dry_run:
@@ -59,15 +59,15 @@ def apply(
     return _rechecked(rehearsals.commit(store))
 
 
-def _rechecked(context: Context) -> Outcome:
+def _rechecked(context: Context) -> Summary:
     """A definition may have any number of schedulers, so this follows the commit, in transactions of its own."""
     for definition in context.edited:
         definitions.recheck(definition)
         if isinstance(definition, Calendar):
             replanning.follow_calendar(definition, clock.now())
         if warning := references.broken(definition):
-            context.outcome.notes.append(warning)
-    return context.outcome
+            context.summary.notes.append(warning)
+    return context.summary
 
 
 def _remember(section: str, stored: list[Entry], context: Context) -> None:
@@ -78,7 +78,7 @@ def _remember(section: str, stored: list[Entry], context: Context) -> None:
                 continue
             outdated.append(origin.pk)
             if not context.covers(origin.source):
-                context.outcome.notes.append(f"{entry.label or section} came from {origin.source} until now.")
+                context.summary.notes.append(f"{entry.label or section} came from {origin.source} until now.")
         facts = {"source": entry.source, "key": entry.label, "pauses": json_text(entry.pauses)}
         rows.append({"kind": section, "object_id": entry.pk, **facts})
     _forget(outdated, context)
@@ -106,7 +106,7 @@ def _leftovers(section: Section, stored: list[Entry], context: Context, prune: b
         _forget([origin.pk for origin in left.values()], context)
     else:
         labels = (section.label(row, context.names) for row in rows)
-        context.outcome.notes += [
+        context.summary.notes += [
             f"The {section.noun} {x} is no longer in the files; --prune deletes it." for x in labels
         ]
 

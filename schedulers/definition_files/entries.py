@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
@@ -25,8 +25,8 @@ class Entry:
     written: Object
     #: The name that its file gives it, if it is the only scheduler there.
     file_name: str = ""
-    # Known once it is stored.
-    pk: Any = None
+    #: 0 until it is stored.
+    pk: int = 0
     pauses: list[str] = field(default_factory=list)
 
     @property

@@ -11,10 +11,11 @@ from schedulers.definition_files.names import Names
 from schedulers.definition_files.scheduling import IN_TRIGGERS
 from schedulers.definition_files.sections import Section
 from schedulers.models.columns import json_text
+from schedulers.text.json_types import JsonObject
 from schedulers.triggers import types
 
 
-def export() -> dict[str, list[dict[str, Any]]]:
+def export() -> dict[str, list[JsonObject]]:
     sections = registry.sections()
     names = Names(sections)
     # Backwards, since only the users and groups that the rest mentions are written.
@@ -22,7 +23,7 @@ def export() -> dict[str, list[dict[str, Any]]]:
     return {key: found[key] for key in sections if found[key] or key == "schedulers"}
 
 
-def _entries(section: Section, names: Names) -> list[dict[str, Any]]:
+def _entries(section: Section, names: Names) -> list[JsonObject]:
     """In an order that ids have no part in, so that two installations' exports can be compared."""
     entries = [section.render(row, names) for row in section.exported(names)]
     return sorted(entries, key=lambda entry: entry.get("name") or entry.get("key") or json_text(entry))

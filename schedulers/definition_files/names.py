@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from schedulers.errors import invalid
 
@@ -29,8 +29,8 @@ References = Mapping[str, Reference]
 class Index:
     """The names of one section's rows, all read at once."""
 
-    def __init__(self, names: Mapping[Any, str]) -> None:
-        self.names: dict[Key, str] = dict(names)
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.names: dict[Key, str] = dict(names.items())
         self.ids = {name: pk for pk, name in self.names.items()}
 
     def add(self, pk: Key, name: str) -> None:

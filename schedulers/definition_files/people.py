@@ -17,16 +17,16 @@ from schedulers.definition_files.sections import Context, Section
 from schedulers.errors import invalid
 from schedulers.operations import audit, definitions
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 
 
 class Named(parsing.Fields):
     name: parsing.Name
 
 
-class UserFields(parsing.Fields):
+class UserFields(Named):
     """Added with no password, unless it exists."""
 
-    name: parsing.Name
     email: parsing.Text = ""
     active: bool = True
     groups: list[parsing.Name] = Field([], description="The groups that it gets mail through.")
@@ -58,7 +58,7 @@ class Additions(Section):
     """A row that is missing is added, and that is all."""
 
     owned = False
-    fields: type[parsing.Fields] = Named
+    fields: type[Named] = Named
 
     def written_fields(self) -> type[BaseModel]:
         return self.fields
@@ -66,21 +66,21 @@ class Additions(Section):
     def exported(self, names: Names) -> Iterable[Model]:
         return self.rows.in_bulk(names.mentioned[self.key]).values()
 
-    def render(self, row: Any, names: Names) -> dict[str, Any]:
-        return {"name": row.name}
+    def render(self, row: Model, names: Names) -> JsonObject:
+        return {"name": row.serializable_value("name")}
 
     def store(self, entries: Sequence[Entry], context: Context) -> None:
         for entry in entries:
             with entry.blamed():
                 given = parsing.parse(self.fields, entry.written)
                 if context.names[self.key].id_of(entry.label) is not None:
-                    context.outcome.unchanged += 1
+                    context.summary.unchanged += 1
                     continue
                 row = context.writes.make(partial(self.add, given, context), self.model)
             context.names[self.key].add(row.pk, entry.label)
             self.note(None, row, context)
 
-    def add(self, given: Any, context: Context) -> Model:
+    def add(self, given: Named, context: Context) -> Model:
         return definitions.save(self.model(name=given.name), by=context.by)
 
 
@@ -95,13 +95,14 @@ class Users(Additions):
         members = self.rows.filter(groups__in=groups) if groups else ()
         return {*super().exported(names), *members}
 
-    def render(self, row: Any, names: Names) -> dict[str, Any]:
+    def render(self, row: Any, names: Names) -> JsonObject:
         values = {"name": str(row.get_username()), "email": getattr(row, row.get_email_field_name(), "")}
         if groups := names.mentioned["groups"]:
             values["groups"] = sorted(row.groups.filter(pk__in=groups).values_list("name", flat=True))
         return {name: value for name, value in values.items() if value} | ({} if row.is_active else {"active": False})
 
-    def add(self, given: Any, context: Context) -> Model:
+    def add(self, given: Named, context: Context) -> Model:
+        assert isinstance(given, UserFields)
         user: Any = self.model()
         setattr(user, user.get_email_field_name(), given.email)
         setattr(user, user.USERNAME_FIELD, given.name)

@@ -1,12 +1,13 @@
 """An `apply` that holds SQLite's write lock only to write.
 
 Reading, comparing and checking are done in a rehearsal, which is a dry run. Its writes are then made again for real.
-Each checks for itself that what it relies on still holds, so an edit that somebody makes in between is not lost.
+A write's statements are replayed, and if one of them gives another answer than before, its code runs again. So an edit
+that somebody makes in between is not lost.
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import TypeVar
+from contextlib import ExitStack, nullcontext, suppress
+from typing import NamedTuple, TypeVar
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db import IntegrityError, transaction
@@ -14,8 +15,9 @@ from django.db.models import Count, Max, Model, signals
 
 from schedulers import db
 from schedulers.db import write_lock
+from schedulers.db.recordings import Recording
 from schedulers.errors import Conflict
-from schedulers.models import Origin
+from schedulers.models import AuditEntry, Origin
 from schedulers.operations import deferred_checks, dry_runs
 
 T = TypeVar("T")
@@ -33,30 +35,48 @@ class CannotRehearse(Exception):
     """The work must be done once, and for real."""
 
 
+class Write(NamedTuple):
+    code: Callable[[], object]
+    #: The id and version of each row that it gave.
+    identities: list[object]
+    recording: Recording | None
+
+
 class Writes:
     """Every write of one `apply`, with the rows that it gave."""
 
     def __init__(self, *, is_rehearsal: bool = False) -> None:
         self.is_rehearsal, self.origins = is_rehearsal, _origins_version()
-        self.made: list[tuple[Callable[[], object], list[object]]] = []
+        self.made: list[Write] = []
 
-    def make(self, write: Callable[[], T], model: type[Model] | None = None) -> T:
-        """`write` must work a second time, after the first has been rolled back. It sends the signals of `model`."""
+    def make(self, write: Callable[[], T], model: type[Model] | None = None, *, reads_clock: bool = False) -> T:
+        """`write` must work a second time, after the first has been rolled back. It sends the signals of `model`.
+
+        One that `reads_clock` decides by the time what to write, and so is never replayed.
+        """
         if self.is_rehearsal and model and _has_receivers(model):
             # A host project's receiver, such as one that mails a new user, must not hear of a row twice.
             raise CannotRehearse
-        result = write()
-        self.made.append((write, _identities(result)))
+        recording = Recording([db.table(AuditEntry)]) if self.is_rehearsal and not reads_clock else None
+        with recording.listening() if recording else nullcontext():
+            result = write()
+        self.made.append(Write(write, _identities(result), recording))
         return result
+
+    def check(self, check: deferred_checks.Check) -> None:
+        """A check of all the writes together, which is made again with them."""
+        self.make(check) if self.made else check()
 
     def repeat(self, once_locked: Callable[[], object]) -> None:
         with db.operation(), deferred_checks.held() as run_held_checks:
             once_locked()
             if _origins_version() != self.origins:
                 raise Overtaken
-            for write, rehearsed in self.made:
+            for write in self.made:
+                if write.recording and write.recording.replay():
+                    continue
                 # Later writes refer to new rows by the ids that the rehearsal gave them.
-                if _identities(write()) != rehearsed:
+                if _identities(write.code()) != write.identities:
                     raise Overtaken
             run_held_checks()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
@@ -22,11 +23,12 @@ from schedulers.operations.editing import Edits
 from schedulers.operations.fields import SchedulerFields
 from schedulers.operations.validation import TIME_FIELDS
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 from schedulers.timing import forms, zones
 
 T = TypeVar("T")
 #: An entry, and the fields that it is to set.
-Edit = tuple[Entry, dict[str, Any]]
+Edit = tuple[Entry, dict[str, object]]
 
 IN_TRIGGERS = {"scheduler": Reference("scheduler_id", "schedulers"), "watcher": Reference("watcher_id", "watchers")}
 KEY = "In place of a name, for a scheduler that is to have none. `export` writes it."
@@ -58,10 +60,10 @@ class Schedulers(Section[Scheduler]):
             names[pk] = keys.get(pk) or f"scheduler-{pk}-{made:%Y%m%d%H%M%S}"
         return Index(names)
 
-    def values_of(self, row: Scheduler) -> dict[str, Any]:
+    def values_of(self, row: Scheduler) -> dict[str, object]:
         return schedules.values_of(row)
 
-    def render(self, row: Scheduler, names: Names) -> dict[str, Any]:
+    def render(self, row: Scheduler, names: Names) -> JsonObject:
         values = {name: value for name, value in super().render(row, names).items() if value is not None}
         values.pop("schedule" if forms.holding(row.every, row.schedule) else "every", None)
         if triggers := _conditions(row.triggers):
@@ -69,7 +71,7 @@ class Schedulers(Section[Scheduler]):
         values |= {name: values[name].isoformat() for name in TIME_FIELDS if name in values}
         return values if row.name else {"key": names.name_of(self.key, row.pk)} | values
 
-    def given(self, entry: Entry, names: Names) -> dict[str, Any]:
+    def given(self, entry: Entry, names: Names) -> JsonObject:
         values = super().given(entry, names)
         if len(str(values.pop("key", ""))) > 200:
             raise invalid("key", "Must have at most 200 characters.")
@@ -80,22 +82,25 @@ class Schedulers(Section[Scheduler]):
             values["triggers"] = [names.to_ids(condition, IN_TRIGGERS) for condition in triggers]
         return values
 
-    def wanted(self, entry: Entry, row: Scheduler | None, context: Context) -> dict[str, Any]:
+    def wanted(self, entry: Entry, row: Scheduler | None, context: Context) -> dict[str, object]:
         """In the form that is stored, so that one which is unchanged is seen to be so without a query."""
         values = super().wanted(entry, row, context)
         # As text, since a host project's users may have keys of any type.
         if values["user_id_created"] is None or (row and str(row.created_by_id) == str(values["user_id_created"])):
             del values["user_id_created"]
         with parsing.timing_errors():
-            zone = zones.zone(values["timezone"] or TIMEZONE())
+            zone = zones.zone(str(values["timezone"] or TIMEZONE()))
             values["timezone"] = values["timezone"] and zone.key
-            values |= {name: zones.moment(values[name], zone) for name in TIME_FIELDS if values.get(name)}
+            values |= {
+                name: zones.moment(at, zone) for name in TIME_FIELDS if isinstance(at := values.get(name), datetime)
+            }
             if values["every"] is not None:
                 expression = forms.read(values["every"]).expression
                 if values["schedule"] not in (None, expression):
                     raise invalid("every", "Give either schedule or every, not both.")
                 values["schedule"] = expression
-        return values | {"schedule": (values["schedule"] or "").strip() or None, "triggers": values["triggers"] or None}
+        schedule = str(values["schedule"] or "").strip()
+        return values | {"schedule": schedule or None, "triggers": values["triggers"] or None}
 
     def match(self, entries: Sequence[Entry], context: Context) -> dict[Key, Scheduler]:
         index, origins, labels = context.names[self.key], context.origins[self.key], {e.label for e in entries}
@@ -133,7 +138,7 @@ class Schedulers(Section[Scheduler]):
                 if row is None:
                     new.append((entry, wanted))
                 elif not (changed := self._changes(row, wanted)):
-                    context.outcome.unchanged += 1
+                    context.summary.unchanged += 1
                 elif "name" in changed:
                     # Store it at once, since a later entry may take its old name.
                     self._update_all(edits, context)
@@ -154,7 +159,7 @@ class Schedulers(Section[Scheduler]):
                 self._update(batch, context)
         edits.clear()
 
-    def _changes(self, row: Scheduler, wanted: dict[str, Any]) -> dict[str, Any]:
+    def _changes(self, row: Scheduler, wanted: dict[str, object]) -> dict[str, object]:
         before = self.values_of(row)
         changed = {name: value for name, value in wanted.items() if value != before[name]}
         if changed.keys() & {"schedule", "every"}:
@@ -163,10 +168,11 @@ class Schedulers(Section[Scheduler]):
 
     def _update(self, edits: list[Edit], context: Context) -> None:
         with deferred_checks.within(partial(_blamed, [entry for entry, _ in edits])):
-            edited = context.writes.make(Edits({entry.pk: changed for entry, changed in edits}, context.by).store)
+            prepared = Edits({entry.pk: changed for entry, changed in edits}, context.by)
+            edited = context.writes.make(prepared.store, reads_clock=True)
         for after in edited:
             if self.values_of(after) == self.values_of(row := self.stored[after.pk]):
-                context.outcome.unchanged += 1
+                context.summary.unchanged += 1
             else:
                 self.note(row, after, context)
 
@@ -181,13 +187,13 @@ class Schedulers(Section[Scheduler]):
             context.names[self.key].add(row.pk, entry.label)
             self.note(None, row, context)
             if (row.schedule or row.date_time) and row.status and not row.next_run_at:
-                context.outcome.notes.append(f"{entry.label} will never fire: its time has passed.")
+                context.summary.notes.append(f"{entry.label} will never fire: its time has passed.")
 
     def prune(self, rows: Sequence[Scheduler], context: Context) -> None:
         for row in rows:
             self.note(row, None, context)
         if rows:
-            context.writes.make(Deletion([row.pk for row in rows], context.by).store, self.model)
+            context.writes.make(Deletion([row.pk for row in rows], context.by).store, self.model, reads_clock=True)
 
 
 @contextmanager
@@ -202,7 +208,7 @@ def _follows_a_job(entry: Entry) -> bool:
     return any(c.keys() & {"scheduler", "scheduler_id", "step"} for c in _conditions(entry.written.get("triggers")))
 
 
-def _conditions(given: object) -> list[dict[str, Any]]:
+def _conditions(given: object) -> list[JsonObject]:
     """Nothing for what is malformed, which the fields' own checks then refuse."""
     return given if isinstance(given, list) and all(isinstance(item, dict) for item in given) else []
 

@@ -21,6 +21,7 @@ from schedulers.models.audit import Actor
 from schedulers.operations import deferred_checks, definitions, model_fields
 from schedulers.resources import M
 from schedulers.text import parsing
+from schedulers.text.json_types import JsonObject
 
 #: Operators set these fields, so a file that does not mention them leaves them alone.
 PAUSES = ("status", "paused_until")
@@ -37,7 +38,7 @@ class Change:
 
 
 @dataclass
-class Outcome:
+class Summary:
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0
     notes: list[str] = field(default_factory=list)
@@ -55,7 +56,7 @@ class Context:
     covers: Callable[[str], bool]
     #: Whatever changes the database goes through this.
     writes: Writes
-    outcome: Outcome = field(default_factory=Outcome)
+    summary: Summary = field(default_factory=Summary)
     #: The definitions whose schedulers are to be checked again, once those too are as the files want them.
     edited: list[models.Model] = field(default_factory=list)
 
@@ -101,7 +102,7 @@ class Section(Generic[M]):
     def index(self) -> Index:
         return Index(dict(self.rows.values_list("pk", "name")))
 
-    def values_of(self, row: M) -> dict[str, Any]:
+    def values_of(self, row: M) -> dict[str, object]:
         return definitions.values_of(row)
 
     def exported(self, names: Names) -> Iterable[M]:
@@ -110,7 +111,7 @@ class Section(Generic[M]):
     def label(self, row: M, names: Names) -> str:
         return str(row)
 
-    def render(self, row: M, names: Names) -> dict[str, Any]:
+    def render(self, row: M, names: Names) -> JsonObject:
         """As a file has it: without defaults, ids or secrets."""
         values = {name: value for name, value in self.values_of(row).items() if value != self.defaults[name]}
         secrets = {name: {"env": self._variable(row, name)} for name in self.secrets}
@@ -131,7 +132,7 @@ class Section(Generic[M]):
         """Set the id of each entry that is stored already, and return those rows."""
         index = context.names[self.key]
         for entry in entries:
-            entry.pk = index.id_of(entry.label)
+            entry.pk = int(index.id_of(entry.label) or 0)
         # One that was renamed outside the files is still the row that they made, and gets its name back.
         matched = {entry.pk for entry in entries}
         renamed = {
@@ -140,17 +141,17 @@ class Section(Generic[M]):
             if pk not in matched and index.name_of(pk) and context.covers(origin.source)
         }
         for entry in entries:
-            if entry.pk is None and entry.label in renamed:
+            if not entry.pk and entry.label in renamed:
                 entry.pk = renamed[entry.label]
                 index.add(entry.pk, entry.label)
         return self.rows.in_bulk([entry.pk for entry in entries if entry.pk])
 
-    def given(self, entry: Entry, names: Names) -> dict[str, Any]:
+    def given(self, entry: Entry, names: Names) -> JsonObject:
         """What the entry says, under the names of the stored fields. A null counts as not said."""
         values = names.to_ids(entry.written, self.references)
         return {name: value for name, value in values.items() if value is not None or name in PAUSES}
 
-    def wanted(self, entry: Entry, row: M | None, context: Context) -> dict[str, Any]:
+    def wanted(self, entry: Entry, row: M | None, context: Context) -> dict[str, object]:
         """Every field that the entry decides."""
         values = self.given(entry, context.names)
         for name in self.secrets:
@@ -173,7 +174,7 @@ class Section(Generic[M]):
             # Checking also normalises values, which may leave nothing to change.
             definitions.check(changed)
         if row and changed and not _differ(row, changed, wanted):
-            context.outcome.unchanged += 1
+            context.summary.unchanged += 1
             return
         changed = context.writes.make(partial(self._save, row.pk if row else None, wanted, context.by), self.model)
         entry.pk = changed.pk
@@ -183,7 +184,7 @@ class Section(Generic[M]):
             context.names[self.key].add(entry.pk, entry.label)
         self.note(row, changed, context)
 
-    def _save(self, pk: Key | None, wanted: dict[str, Any], by: Actor) -> M:
+    def _save(self, pk: Key | None, wanted: dict[str, object], by: Actor) -> M:
         """The row is read anew, so that what the file leaves to operators stays as they have it by now."""
         row = _with(self.rows.get(pk=pk) if pk else self.model(), deepcopy(wanted))
         # An edited calendar's schedulers are planned again after the commit.
@@ -201,7 +202,7 @@ class Section(Generic[M]):
         subject = new or old
         assert subject is not None
         action = "update" if old and new else "create" if new else "delete"
-        context.outcome.changes.append(Change(action, self.key, self.label(subject, context.names), before, after))
+        context.summary.changes.append(Change(action, self.key, self.label(subject, context.names), before, after))
 
     def prune(self, rows: Sequence[M], context: Context) -> None:
         for row in rows:
@@ -213,12 +214,12 @@ class Section(Generic[M]):
 
 
 class DataSources(Section[DataSource]):
-    def render(self, row: DataSource, names: Names) -> dict[str, Any]:
+    def render(self, row: DataSource, names: Names) -> JsonObject:
         """A SQLite URL is only a path, and so is exported as it is."""
         return super().render(row, names) | ({"url": row.url} if re.fullmatch("sqlite:///[^?]*", row.url) else {})
 
 
-def _with(row: M, values: dict[str, Any]) -> M:
+def _with(row: M, values: dict[str, object]) -> M:
     for name, value in values.items():
         setattr(row, name, value)
     return row

@@ -5,7 +5,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from asgiref.sync import SyncToAsync
 from django.db import connections
@@ -26,7 +25,7 @@ class SharedRunner:
         channel.is_shared = threads.is_shared = True
         self.channel, self.hygiene, self.threads = channel, hygiene, threads
         self.targets: dict[TargetKey, Target] = {}
-        self.jobs: dict[int, Job[Any]] = {}
+        self.jobs: dict[int, Job[object]] = {}
         self.tasks: dict[int, asyncio.Task[None]] = {}
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
         self._endings: list[Outcome] = []
@@ -79,7 +78,7 @@ class SharedRunner:
         else:
             threading.Thread(target=context.run, args=[self._in_thread, target, job], daemon=True).start()
 
-    async def _as_task(self, target: Target, job: Job[Any]) -> None:
+    async def _as_task(self, target: Target, job: Job[object]) -> None:
         self._note_start(job)
         outcome = await attempt.run_async(target, job)
         # From here on a stop must not cancel this task, or the run's end would never be sent.
@@ -99,13 +98,13 @@ class SharedRunner:
         endings, self._endings = self._endings, []
         self._report(endings)
 
-    def _should_wait(self, job: Job[Any]) -> bool:
+    def _should_wait(self, job: Job[object]) -> bool:
         should_wait = self.threads.should_wait(job.id)
         if self.threads.hold_a_transaction:
             self._retire()
         return should_wait
 
-    def _forget(self, job: Job[Any]) -> None:
+    def _forget(self, job: Job[object]) -> None:
         del self.jobs[job.id]
         self.threads.forget_run(job.id)
 
@@ -126,7 +125,7 @@ class SharedRunner:
             observers.flush()
         self.channel.writer.send(frames.Endings({ended.claim.id: frames.pack_outcome(ended) for ended in endings}))
 
-    def _in_thread(self, target: Target, job: Job[Any]) -> None:
+    def _in_thread(self, target: Target, job: Job[object]) -> None:
         self.threads.this_thread.runs_a_job = True
         self._note_start(job)
         outcome: Outcome = attempt.run(target, job)
@@ -139,7 +138,7 @@ class SharedRunner:
         self._forget(job)
         self._report([outcome])
 
-    def _note_start(self, job: Job[Any]) -> None:
+    def _note_start(self, job: Job[object]) -> None:
         if job.claim.rated:
             self.channel.writer.send(frames.Started(job.id, clock.timestamp()))
 

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from schedulers.lifecycle import waiting
 from workers.jobs.job import Job
@@ -15,7 +14,7 @@ class ThreadWaiter(waiting.Waiter):
     """`client.wait` in a thread that a job has started gives back the slot of the runner's current job."""
 
     def __init__(self) -> None:
-        self.job: Job[Any] | None = None
+        self.job: Job[object] | None = None
         self._pid, self._waiting, self._lock = os.getpid(), 0, threading.Lock()
 
     @contextmanager

@@ -8,14 +8,16 @@ import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import connection
+from django.db.models.deletion import Collector
 from django.db.models.signals import m2m_changed, post_save, pre_delete
 from django.test.utils import CaptureQueriesContext
 
 from schedulers.db import write_lock
+from schedulers.db.recordings import Recording
 from schedulers.definition_files.rehearsals import Writes
 from schedulers.models import AuditEntry, Origin, Scheduler, SchedulerExecution, Trigger, Watcher, Worker
-from schedulers.operations import dry_runs, runs, schedules
-from schedulers.operations.premises import Premises
+from schedulers.models.audit import PYTHON
+from schedulers.operations import audit, definitions, dry_runs, runs, schedules
 from schedulers.operations.validation import Validator
 from schedulers.timing import plans
 from schedulers.triggers import conditions
@@ -79,12 +81,52 @@ def test_ids_that_others_take_meanwhile_are_not_referred_to(apply, make, meanwhi
 def test_other_requests_wait_for_the_third_rehearsal_and_only_until_it_has_the_lock(
     apply, make, meanwhile, monkeypatch
 ):
-    line, held, repeated, hold = write_lock._thread_line(os.getpid()), [], [], Premises.hold
+    line, held, repeated, replay = write_lock._thread_line(os.getpid()), [], [], Recording.replay
     meanwhile(*[lambda: (held.append(line.locked()), make("fail"))] * 2, lambda: held.append(line.locked()))
-    monkeypatch.setattr(Premises, "hold", lambda self: repeated.append(line.locked()) or hold(self))
+    monkeypatch.setattr(Recording, "replay", lambda self: repeated.append(line.locked()) or replay(self))
     apply({"name": "first"})
-    # The last two checks are those of the third rehearsal, and of its repeat.
-    assert (held, repeated[-2:], line.locked()) == ([False, False, True], [True, False], False)
+    assert (held, set(repeated), line.locked()) == ([False, False, True], {False}, False)
+
+
+def test_a_definition_is_written_under_the_lock_without_its_checks(apply, meanwhile, monkeypatch):
+    checked, check = [], definitions.check
+    monkeypatch.setattr(definitions, "check", lambda row: checked.append(row) or check(row))
+    monkeypatch.setattr(Collector, "collect", lambda *a, own=Collector.collect, **k: checked.append(a) or own(*a, **k))
+    for words in (["a", "b"], ["c", "d"], []):
+        # Somebody else's entry takes the id that the rehearsal gave to one of its own.
+        meanwhile(lambda: (audit.record(PYTHON, "pause", "queue", [audit.Change(1)]), checked.clear()))
+        apply(workers=[{"name": f"w{n}", "command": ["echo", word]} for n, word in enumerate(words)])
+        assert checked == []
+        assert [worker.command[1] for worker in Worker.objects.order_by("name")] == words
+    actions = AuditEntry.objects.filter(subject_type="worker").order_by("pk").values_list("action", flat=True)
+    assert list(actions) == ["create"] * 2 + ["update"] * 2 + ["delete"] * 2
+
+
+def test_a_definition_that_is_edited_meanwhile_is_checked_and_audited_as_it_then_is(apply, meanwhile):
+    apply(workers=[{"name": "w", "command": ["first"]}])
+    meanwhile(lambda: Worker.objects.filter(name="w").update(command=["second"]))
+    apply(workers=[{"name": "w", "command": ["third"]}])
+    [entry] = AuditEntry.objects.filter(action="update")
+    assert (entry.before, Worker.objects.get(name="w").command) == ({"command": ["second"]}, ["third"])
+
+
+def test_a_name_that_is_taken_meanwhile_is_an_update(apply, meanwhile):
+    meanwhile(lambda: Worker.objects.create(name="w", command=["theirs"]))
+    assert "0 created, 1 updated" in apply(workers=[{"name": "w", "command": ["ours"]}])
+    assert Worker.objects.get(name="w").command == ["ours"]
+
+
+def test_a_step_that_gets_a_follower_meanwhile_cannot_be_dropped(apply, meanwhile):
+    def workers(step):
+        return [{"name": "noop", "steps": [{"name": step, "handler": "noop"}]}]
+
+    apply({"name": "first"}, workers=workers("load"))
+    first = schedules.get("first")
+    condition = {"type": "process", "scheduler_id": first.pk, "step": "load"}
+    meanwhile(lambda: schedules.create({"worker_id": first.worker_id, "triggers": [condition]}))
+    with pytest.raises(CommandError, match="load"):
+        apply({"name": "first"}, workers=workers("other"))
+    assert Worker.objects.get().step_names == ["load"]
 
 
 def test_no_condition_is_worked_out_under_the_lock(apply, meanwhile, monkeypatch):
