@@ -54,7 +54,7 @@ class Entries(forms.BaseFormSet):
         sent = data if data and f"{prefix}-TOTAL_FORMS" in data else None
         return formset(sent, initial=list(initial), prefix=prefix, form_kwargs=options)
 
-    def kept(self) -> list[dict[str, Any]]:
+    def kept(self) -> list[dict[str, object]]:
         """The values of each row that is filled in and was not removed."""
         if not self.is_valid():
             raise forms.ValidationError("Correct the rows that are marked.")

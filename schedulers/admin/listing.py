@@ -24,8 +24,6 @@ CELL_LENGTH = 120
 
 EVERY_ROW = Q()
 
-Rows = QuerySet[Any]
-
 
 def searched(rows: QuerySet[M], fields: Sequence[str], text: str, *, by_id: bool = True) -> QuerySet[M]:
     """The rows that hold each word in one of the fields, and the row with that id."""

@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
-from django.db.models import F, Q, Value
+from django.db.models import F, Q, QuerySet, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 
@@ -16,7 +16,7 @@ from schedulers.admin.addresses import number
 from schedulers.admin.conditional import only
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
 from schedulers.admin.fields import pick_many
-from schedulers.admin.listing import Filter, ListPages, Rows
+from schedulers.admin.listing import Filter, ListPages
 from schedulers.admin.pages import WRITE, Route, actor
 from schedulers.admin.sorting import Orders, SortedPages, alphabetical, first_of
 from schedulers.text import wording
@@ -72,7 +72,7 @@ class RulePages(DefinitionPages[AlertRule]):
     def blank(self, request: HttpRequest) -> dict[str, object]:
         return {"event": "failed", "scheduler_id": number(request.GET.get("scheduler_id"))}
 
-    def shown(self, rows: Rows) -> Rows:
+    def shown(self, rows: QuerySet[AlertRule]) -> QuerySet[AlertRule]:
         return rows.select_related("scheduler")
 
     def tells_of(self, rule: AlertRule) -> str:
@@ -91,7 +91,7 @@ class RulePages(DefinitionPages[AlertRule]):
         return markup.badge("on", "good") if rule.status else markup.badge("off", "idle")
 
 
-class IncidentPages(SortedPages):
+class IncidentPages(SortedPages[Incident]):
     routes = (
         *ListPages.routes,
         Route("<int:pk>/", "detail"),

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils.text import Truncator
 
@@ -12,7 +13,6 @@ from schedulers.admin.addresses import number
 from schedulers.admin.conditional import only, tabs
 from schedulers.admin.definitions import DefinitionForm, DefinitionPages
 from schedulers.admin.fields import JSONArea, LocalTime, Suggesting, code
-from schedulers.admin.listing import Rows
 from schedulers.admin.pages import FORM, WRITE, Route, actor, posted
 from schedulers.errors import Conflict
 from schedulers.models import DataSource, Report, Scheduler
@@ -63,7 +63,7 @@ class ReportPages(DefinitionPages[Report]):
     fields = ("name", "controller", "data_source", "query")
     list_display = ("name", "source")
 
-    def shown(self, rows: Rows) -> Rows:
+    def shown(self, rows: QuerySet[Report]) -> QuerySet[Report]:
         return rows.select_related("data_source")
 
     def preview_page(self, request: HttpRequest, report: Report) -> HttpResponse:

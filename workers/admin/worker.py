@@ -87,7 +87,7 @@ class WorkerForm(ActionForm, DefinitionForm[Worker]):
         worker.steps = None
         worker.secrets, worker.no_retry_exit_codes = worker.secrets or None, worker.no_retry_exit_codes or None
         if self.cleaned_data["runs"] == "steps":
-            worker.steps = [{"name": row["name"], row["runs"]: row[row["runs"]]} for row in self.steps.kept()]
+            worker.steps = [{"name": row["name"], row["runs"]: row[str(row["runs"])]} for row in self.steps.kept()]
             if not worker.steps:
                 raise forms.ValidationError("Add at least one step.")
         if not worker.uses("pass_params"):
