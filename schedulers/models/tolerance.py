@@ -16,6 +16,8 @@ from schedulers import db
 Rule = tuple[float, float] | tuple[str, str]
 
 ANY_NUMBER = (-(2**63) + 1, 2**63 - 1)
+#: Far more than may be saved. Python can read JSON that is too deep for it to copy or to write again.
+DEEPEST_JSON = 100
 SQLITE_TIME = r"^\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)?)?\Z"
 
 _rules: dict[models.Field, Rule] = {}
@@ -30,6 +32,8 @@ def tolerate(model: type[models.Model], rules: Mapping[str, Rule]) -> None:
             field.select_format = partial(_select, field)  # type: ignore[method-assign]
         if field.is_relation:
             field.get_col = partial(_key_column, field, field.get_col)  # type: ignore[method-assign]
+        if isinstance(field, models.JSONField):
+            field.from_db_value = partial(_json, field.from_db_value)  # type: ignore[method-assign]
         if _is_text(field):
             field.get_db_converters = partial(_converters, field.get_db_converters)  # type: ignore[method-assign]
 
@@ -128,6 +132,18 @@ def _is_text(field: models.Field) -> bool:
 
 def _converters(own: Any, connection: Any) -> list[Any]:
     return [_decoded, *own(connection)] if connection.vendor == "sqlite" else own(connection)
+
+
+def _json(own: Any, text: Any, expression: object, connection: object) -> object:
+    """JSON that is nested too deep is read as a string, as is text that is not JSON."""
+    value = own(text, expression, connection)
+    if not isinstance(text, str) or text.count("[") + text.count("{") <= DEEPEST_JSON:
+        return value
+    level = [value]
+    for _ in range(DEEPEST_JSON):
+        nested = (item for item in level if isinstance(item, dict | list))
+        level = [child for item in nested for child in (item.values() if isinstance(item, dict) else item)]
+    return text if level else value
 
 
 def _decoded(value: object, expression: object, connection: object) -> object:

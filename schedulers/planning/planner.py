@@ -24,6 +24,8 @@ from schedulers.timing.series import INSTANT
 PLAN_COLUMNS = ("next_run_at", "closed_at", "planned_after", "problem", "run_count")
 # A change to these moves no slot, so one that is due stays due.
 LIMIT_COLUMNS = {"end_at", "max_runs"}
+# Only SQL or a wrong clock puts `planned_after` further ahead. If it were kept, no edit could bring the slots back.
+FURTHEST_AHEAD = timedelta(days=1)
 PLANNED = {column: f"planned_{column}" for column in WATCHED_COLUMNS}
 
 
@@ -100,6 +102,8 @@ class Planner:
         if cursor and not changes:
             return
         new = scheduler.planned_after is None
+        if scheduler.planned_after and scheduler.planned_after > after + FURTHEST_AHEAD:
+            scheduler.planned_after = after
         slot = None if new or not cursor else cursor - _planned_offset(scheduler)
         # A slot that is waiting out its jitter has not passed.
         after -= _planned_offset(scheduler) if slot else plans.NO_OFFSET
