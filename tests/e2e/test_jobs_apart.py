@@ -7,21 +7,24 @@ import pytest
 
 from tests.support.servers import eventually
 
-MODULES = "tests.support.jobs,tests.support.messy_jobs"
-#: Run in the installation. Each name is one check, whose result is printed.
-SCRIPT = "from tests.support import messy_jobs; messy_jobs.report({names!r})"
 
+def started(stack, database, module, slots=1, **settings):
+    """Starts a Celery worker with the handlers of a module of `tests.support`. Gives the site, and its checks."""
+    site = stack(database, "redis", ONBEAT_MODULES=f"tests.support.jobs,tests.support.{module}", **settings)
+    site.command("setup")
+    site.start("worker", "--concurrency", slots)
 
-def results(site, *names):
-    return json.loads(site.python(SCRIPT.format(names=names)))
+    def results(*names):
+        script = f"import json; from tests.support import {module} as checks"
+        return json.loads(site.python(f"{script}; print(json.dumps([getattr(checks, n)() for n in {names!r}]))"))
+
+    return site, results
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres", "mariadb"])
 def test_a_jobs_transaction_state_and_leaks_end_with_it(stack, database):
-    site = stack(database, "redis", ONBEAT_MODULES=MODULES)
-    site.command("setup")
-    site.start("worker", "--concurrency", 1)
-    transactions, state, leaks, logs, waits = results(site, "transactions", "state", "leaks", "step_logs", "waits")
+    _, results = started(stack, database, "messy_jobs")
+    transactions, state, leaks, logs, waits = results("transactions", "state", "leaks", "step_logs", "waits")
     assert transactions == {"raised": "failed", "returned": "failed", "rows": ["after raised", "after returned"]}
     assert state == {"same process": True, "unchanged": True}
     assert leaks == {"files": "a new process", "threads": "a new process", "memory": "a new process"}
@@ -30,11 +33,9 @@ def test_a_jobs_transaction_state_and_leaks_end_with_it(stack, database):
 
 
 def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
-    site = stack("sqlite", "redis", ONBEAT_MODULES=MODULES)
-    site.command("setup")
-    site.start("worker", "--concurrency", 1)
+    site, results = started(stack, "sqlite", "messy_jobs")
     names = "messes", "messes_in_batches", "imported_filters", "helpers_logs"
-    messes, in_batches, filters, logs = results(site, *names)
+    messes, in_batches, filters, logs = results(*names)
     assert (messes, in_batches, filters) == ([], 0, [True, []])
     assert logs == [*["<queued>\n<in the pool>\n"] * 2, "<in the pool>\n"]
     eventually(lambda: "<between runs>" in site.log)
@@ -42,15 +43,13 @@ def test_a_jobs_signals_logging_streams_and_limits_end_with_it(stack):
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction_open(stack, database):
-    site = stack(database, "redis", ONBEAT_MODULES=MODULES)
-    site.command("setup")
-    site.start("worker", "--concurrency", 1)
-    [waited, reason, next_result], reasons = results(site, "own_threads", "thread_transactions")
+    _, results = started(stack, database, "threaded_jobs")
+    [waited, reason, next_result], reasons = results("own_threads", "thread_transactions")
     assert (waited, next_result) == (1, 2)
     assert ["left a database transaction open" in str(one) for one in (reason, *reasons)] == [True] * 5
     if database == "postgres":
         names = "sessions", "recovering_threads", "connections_of_ended_threads", "innocent_threads"
-        sessions, recovered, still_open, [states, rows] = results(site, *names)
+        sessions, recovered, still_open, [states, rows] = results(*names)
         assert still_open == 1
         assert sessions == ["0"] * 4 + ["3s"] * 2
         assert recovered == ["failed", "succeeded"]
@@ -66,10 +65,8 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
 
 
 def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(stack):
-    site = stack("postgres", "redis", ONBEAT_MODULES=MODULES, ONBEAT_GRACE="0.5")
-    site.command("setup")
-    site.start("worker", "--concurrency", 1)
-    exits, *shared = results(site, "exits", "shared_async", "shared_threads")
+    _, results = started(stack, "postgres", "sharing_jobs", ONBEAT_GRACE="0.5")
+    exits, *shared = results("exits", "shared_async", "shared_threads")
     assert exits == ["failed"] * 4
     for found in shared:
         assert found["processes"] == 1 and found["own logs"]
@@ -81,8 +78,23 @@ def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(s
         assert found["stubborn"] == ["running beside the others", "failed"]
 
 
+def test_a_run_is_green_only_if_its_writes_in_a_hand_made_pool_were_committed(stack):
+    _, results = started(stack, "postgres", "pooled_jobs")
+    shared, unshared = results("shared", "unshared")
+    assert shared == [[["failed", "failed"]] * 2, []]
+    assert unshared == [["failed", "succeeded", "succeeded"], ["alone commits late", "alone writes"]]
+
+
+def test_a_shared_runner_is_retired_for_a_leak_and_not_for_a_long_transaction(stack):
+    _, results = started(stack, "postgres", "pooled_jobs", slots=2)
+    healthy, leaks = results("shared_and_healthy", "leaks")
+    assert healthy == [["succeeded"] * 2, ["threads commits", "threads joins"]]
+    replaced = {what: [False, "succeeded"] for what in ("files", "threads", "memory")}
+    assert leaks == {"nothing": [True, "succeeded"], **replaced}
+
+
 def test_a_workers_connections_do_not_grow_with_its_slots(stack, tmp_path):
-    site = stack("postgres", "redis", ONBEAT_MODULES=MODULES)
+    site = stack("postgres", "redis", ONBEAT_MODULES="tests.support.jobs")
     site.command("setup")
     worker = site.start("worker", "--concurrency", 20)
     (started := tmp_path / "started").touch()

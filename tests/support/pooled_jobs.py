@@ -1,7 +1,6 @@
 """Jobs that use a pool which is no `ThreadPoolExecutor`, or leak in a shared runner, and the checks that run them."""
 
 import asyncio
-import json
 import multiprocessing.pool
 import os
 import threading
@@ -11,16 +10,12 @@ from functools import cache
 from django.db import connection
 
 from schedulers import client
-from tests.support.messy_jobs import ended, result
+from tests.support.checks import ended, result
 from workers import handler
 from workers.runtime.own_threads import COMMIT_SECONDS
 
 kept = []
 was_begun, was_written, may_end = (threading.Event() for _ in range(3))
-
-
-def report(name):
-    print(json.dumps(globals()[name]()))
 
 
 @cache
