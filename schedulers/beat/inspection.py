@@ -6,7 +6,7 @@ from functools import partial
 from django.db.models import Exists, OuterRef, Q
 
 from schedulers import db
-from schedulers.models import TARGETS, Scheduler, Trigger, tolerance
+from schedulers.models import TARGETS, Calendar, Scheduler, Trigger, tolerance
 from schedulers.operations import json_columns
 from schedulers.planning import adoption, isolation
 
@@ -58,12 +58,12 @@ class Inspection:
 
 
 def _without_needs(first: int, last: int) -> set[int]:
-    """The rows that have lost their target, or that have lost or regained a value for their key."""
+    """The rows that have lost their target or calendar, or that have lost or regained a value for their key."""
     sound = _between(first, last).filter(problem="")
-    # Only SQLite's own shell, which checks no foreign key, can leave a target missing.
+    # Only SQLite's own shell, which checks no foreign key, can leave one missing.
     gone = [
         Q((f"{name}__isnull", False)) & ~Exists(model.objects.filter(pk=OuterRef(f"{name}_id")))
-        for name, model in TARGETS.items()
+        for name, model in (*TARGETS.items(), ("calendar", Calendar))
     ]
     orphans = sound.filter(Q(*gone, _connector=Q.OR)).values_list("pk", flat=True) if db.vendor() == "sqlite" else ()
     keyed = sound.filter(key__isnull=False) | _between(first, last).filter(problem__startswith=adoption.ABOUT_THE_KEY)

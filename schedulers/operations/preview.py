@@ -1,6 +1,7 @@
 """When a schedule or a whole scheduler will fire, and a sentence that says the same."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
@@ -99,8 +100,9 @@ def in_words(scheduler: Scheduler) -> str:
     def local(at: datetime) -> str:
         return wording.full_time(at, zone.key, with_zone=False)
 
-    if parts and scheduler.calendar:
-        parts.append(CLOSED_DAY.get(scheduler.closed_day, CLOSED_DAY["skip"]).format(scheduler.calendar))
+    with suppress(Calendar.DoesNotExist):
+        if parts and scheduler.calendar:
+            parts.append(CLOSED_DAY.get(scheduler.closed_day, CLOSED_DAY["skip"]).format(scheduler.calendar))
     if scheduler.date_time:
         parts.append(f"{'and once' if parts else 'Once'} at {local(scheduler.date_time)}")
     paused = scheduler.paused_until if scheduler.paused_until and scheduler.paused_until > clock.now() else None

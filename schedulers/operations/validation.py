@@ -101,6 +101,7 @@ class Validator:
                 raise invalid("steps", "Only a worker has steps.")
             self._check_times(scheduler, scheduler.date_time != date_before, scheduler.schedule != schedule_before)
             validity.check_target(scheduler)
+            validity.check_calendar_exists(scheduler, self.planner)
             complete = validity.needs_all_params(scheduler, has_payload=not payload_to_come)
             params.check(scheduler, complete=complete, just_given="params" in given or scheduler.pk is None)
             if lack := validity.lacking_key(scheduler):

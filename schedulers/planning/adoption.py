@@ -43,6 +43,7 @@ def adopt(locked: Sequence[Scheduler], since: datetime) -> None:
         owed += planner.owed(scheduler, after)
         try:
             planner.move_cursor(scheduler, after)
+            validity.check_calendar_exists(scheduler, planner)
             validity.check_calendar(planner.of(timing_of(scheduler)), now)
             problem = _check_params(scheduler, verdicts) or key_problem(scheduler)
         except TimingError as error:

@@ -7,6 +7,7 @@ from django.core.exceptions import ObjectDoesNotExist
 
 from schedulers.errors import invalid
 from schedulers.models import TARGETS, Scheduler
+from schedulers.planning.planner import Planner
 from schedulers.timing.errors import TimingError
 from schedulers.timing.plans import Plan
 
@@ -36,6 +37,12 @@ def lacking_key(scheduler: Scheduler) -> str:
     own = scheduler.params if isinstance(scheduler.params, dict) else {}
     is_lacking = starts_itself and scheduler.key and own.get(scheduler.key) is None
     return f"Its runs are grouped by the param {scheduler.key!r}, so it needs a value for that." if is_lacking else ""
+
+
+def check_calendar_exists(scheduler: Scheduler, planner: Planner) -> None:
+    """Without the calendar, which SQLite's shell can delete, it would run on closed days."""
+    if scheduler.calendar_id is not None and planner.calendar(scheduler.calendar_id) is None:
+        raise TimingError("calendar_id", f"There is no calendar {scheduler.calendar_id}. Choose another, or none.")
 
 
 def check_calendar(plan: Plan, now: datetime) -> None:
