@@ -1,182 +1,329 @@
-"""Whatever plain SQL puts in any column of one scheduler, that row's trouble stays its own."""
+"""Whatever plain SQL puts in any column of a scheduler, the row is flagged, and can be shown, corrected and deleted.
+
+No loop fails, and no other scheduler is touched. Many rows are damaged at once, to share the cost of the loops.
+"""
+
+import json
+import random
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
 
 import pytest
-from django.core.exceptions import ValidationError
-from django.db import DatabaseError, connection, transaction
+from django.db import connection, transaction
 
-from schedulers import client, db, stats, why
-from schedulers.beat import inspection
-from schedulers.beat.rechecker import Rechecker
-from schedulers.beat.recovery import Admitter
-from schedulers.beat.replanner import Replanner
+from schedulers import client, db, models
+from schedulers.beat.rabbitmq import messages
+from schedulers.beat.sweep import Sweep
 from schedulers.definition_files import exporting
-from schedulers.lifecycle import recovery
 from schedulers.models import Scheduler
-from schedulers.operations import schedules
-from tests.support.admin import SCHEDULERS, Visitor
+from schedulers.operations import json_columns, records, schedules
+from schedulers.operations.validation import Validator
+from schedulers.process import clock
+from schedulers.watchers import editing
+from tests.support.admin import EXECUTIONS, SCHEDULERS, Visitor, words
 from tests.support.api import client_for
-from tests.support.pruning import prune
-from tests.support.triggers import after, event
+from tests.support.every_loop import EveryLoop
+from tests.support.sql_values import store, value_for
+from tests.support.triggers import after, at, event
+from workers.models import AlertRule
 
-COLUMNS = [field.column for field in Scheduler._meta.concrete_fields if not field.primary_key and not field.generated]
-IS_MYSQL = connection.vendor == "mysql"
-VALUES = {
-    "sqlite": ["'5m'", "-1", "1e400", "x'e9'", "CAST(x'e9' AS TEXT)", "'2030-13-45'"],
-    "postgresql": ["'infinity'", "'-1'", "'NaN'", "'5m'", "'0001-01-01 BC'"],
-    "mysql": ["'2030-00-00'", "-1", "'5m'", "1e300"],
-}
+FIELDS = {f.column: f for f in Scheduler._meta.concrete_fields if not f.primary_key and not f.generated}
+EVERY_MINUTE = "* * * * *"
+#: The seconds that pass before each tick, in each part of the story.
+PARTS = [(0,), (31, 31, 1), (60,), (1,), (59,)]
+API_LISTS = ["schedulers?limit=1000", "executions", "dead-letters", "services", "stats", "metrics", "queues", "keys"]
+ADMIN_LISTS = ["/admin/", SCHEDULERS, EXECUTIONS]
+API_PAGES = ["why", "stats", "preview"]
+ADMIN_PAGES = ["change", "pipeline", "duplicate", "run-with", "backfill", "delete"]
 
 
-def store(scheduler, column, value):
-    """Unless the database itself refuses it."""
+@dataclass
+class BadRow:
+    kind: str
+    scheduler: Scheduler
+    #: By column, the SQL that was stored.
+    damage: dict = field(default_factory=dict)
+    #: The boxes of its form before that, if it is to be corrected in the admin.
+    boxes: dict | None = None
+
+    def spoil(self, column, value):
+        if stored := store(self.scheduler, column, value):
+            self.damage[column] = value
+        return stored
+
+    def __str__(self):
+        values = ", ".join(f"{column} = {value[:200]}" for column, value in self.damage.items())
+        return f"Scheduler {self.scheduler.pk} ({self.kind}): {values}"
+
+
+@contextmanager
+def blaming(*rows):
     try:
+        yield
+    except Exception as error:
+        error.add_note("\n".join(map(str, rows)))
+        raise
+
+
+class Installation:
+    """One healthy scheduler of each kind, and bad rows that share their targets, triggers, calendar and limit."""
+
+    def __init__(self, sim, make, folder, caplog):
+        self.sim, self.make, self.folder, self.caplog = sim, make, folder, caplog
+        self.api, self.load = client_for(), make()
+        watcher = editing.save(models.Watcher(name="inbox", location=str(folder), interval=10))
+        causes = [event("go"), after(self.load), {"type": "watcher", "watcher_id": watcher.pk}]
+        closed = models.Calendar.objects.create(name="closed today", closed_dates=["01-07"])
+        limit = models.ConcurrencyLimit.objects.create(name="roomy", size=1000)
+        reminder = models.Reminder.objects.create(name="pay", subject="Pay", message="Today")
+        timed = {"schedule": EVERY_MINUTE}
+        flow = {"key": "tenant", "concurrency": 1, "rate": "10/s", "concurrency_limit_id": limit.pk, "max_runs": 99}
+        self.kinds = {
+            "cron": timed | {"handler": "fail", "params": {"times": 1, "day": "{{date}}"}},
+            "limited": timed | flow | {"params": {"tenant": "a"}, "overlap": "queue"},
+            "closed": timed | {"calendar_id": closed.pk, "timezone": "Europe/Berlin"},
+            "once": {"date_time": "2030-01-07T08:01:30Z"},
+            "any of": {"handler": "fail", "params": {"permanent": True}, "triggers": causes, "trigger_mode": "or"},
+            "all of": {"triggers": [event("go"), at(EVERY_MINUTE)]},
+            "reminder": timed | {"reminder_id": reminder.pk, "params": {"recipients": ["a@example.com"]}},
+            "service": {"stay_alive": True},
+        }
+        AlertRule.objects.create(event="failed")
+        AlertRule.objects.create(event="no_success", deadline=EVERY_MINUTE)
+        self.healthy = [self.add(kind).scheduler for kind in self.kinds]
+
+    def add(self, kind):
+        """Unless it is a service, it has a run that was claimed by a process which has since died."""
+        scheduler = self.make(**self.kinds[kind])
+        AlertRule.objects.create(event="no_success", deadline=EVERY_MINUTE, scheduler=scheduler)
+        if kind != "service":
+            client.trigger(scheduler)
+            assert self.sim.claim()
+        return BadRow(kind, scheduler)
+
+    def live(self, chance, *pauses):
+        """After each pause, send what the schedulers listen for and tick every loop."""
+        for seconds in pauses:
+            self.sim.jump(seconds)
+            client.send_event("go")
+            client.trigger(self.load)
+            self.loops.tick(chance)
+        # A follower or a supervisor logs an error that it survives. On SQLite a bad key would fail a whole commit.
+        for record in self.caplog.records:
+            if record.exc_info:
+                raise record.exc_info[1]
+        assert not models.FollowUp.objects.exclude(error=None).values_list("error")
+        if connection.vendor == "sqlite":
+            assert {table for table, *_ in db.query("PRAGMA foreign_key_check")} <= {Scheduler._meta.db_table}
+
+    def neighbours(self):
+        """All that is stored of the healthy schedulers and their runs."""
+        ids = [scheduler.pk for scheduler in self.healthy]
+        runs = models.SchedulerExecution.objects.filter(scheduler__in=ids).order_by("scheduler", "pk")
+        history = runs.values_list("scheduler", "cause", "state", "skip_kind", "retry_count", "due_at", "finished_at")
+        served = [self.loops.serves(scheduler) for scheduler in self.healthy]
+        return [*Scheduler.objects.filter(pk__in=ids).order_by("pk").values(), *history, served]
+
+    def life(self, seed, before_each):
+        """Three minutes, and how the neighbours stand after each part. The seed decides the order of the loops."""
+        self.loops, chance, seen = EveryLoop(self.sim), random.Random(seed), []
+        for before, pauses in zip(before_each, PARTS, strict=True):
+            # The pruner ends a login, since the simulated clock is years ahead.
+            self.admin = Visitor()
+            before()
+            self.live(chance, *pauses)
+            seen.append(self.neighbours())
+        return seen
+
+    def life_without_bad_rows(self, seed):
+        start = self.sim.now
         with transaction.atomic():
-            db.query(f"UPDATE {db.table(Scheduler)} SET {db.quoted(column)} = {value} WHERE id = {scheduler.pk}")
-            if connection.vendor == "postgresql":
-                connection.check_constraints()
-    except DatabaseError:
-        return False
-    return True
+            seen = self.life(seed, [lambda: None] * len(PARTS))
+            transaction.set_rollback(True)
+        self.sim.clock.at = start
+        return seen
 
 
-@pytest.mark.parametrize("value", VALUES[connection.vendor])
-def test_a_bad_value_in_any_column_harms_no_other_row_and_no_loop(sim, make, value):
-    load = make()
-    timed, listening = {"schedule": "* * * * *"}, {"triggers": [event("go"), after(load)], "trigger_mode": "or"}
-    bad = [(make("fail", **fields), column) for column in COLUMNS for fields in (timed, listening)]
-    healthy = [make(**timed), make(**listening)]
-    # Each has a run that was claimed by a process which has since died.
-    for scheduler, _ in [*bad, (healthy[0], "")]:
-        client.trigger(scheduler, {"times": 1})
-    while sim.claim():
-        pass
-    stored = [scheduler for scheduler, column in bad if store(scheduler, column, value)]
-    assert stored
-
-    recovery.reap(sim.now)
-    client.send_event("go")
-    client.trigger(load)
-    sim.advance(31)
-    for chore in (Replanner(), Rechecker(), Admitter()):
-        chore.tick(sim.now)
-    prune(sim.now)
-    assert [[run.state for run in scheduler.executions.order_by("pk")] for scheduler in healthy] == [
-        ["succeeded", "skipped"],
-        ["succeeded", "succeeded"],
-    ]
-    assert not Scheduler.objects.filter(pk__in=[scheduler.pk for scheduler in healthy]).exclude(problem="")
-
-    api, admin = client_for(), Visitor()
-    for path in ("/schedulers?limit=1000", "/executions", "/stats", "/metrics", "/queues"):
-        assert api.get(path).status_code == 200, path
-    assert admin.get(SCHEDULERS).status_code == admin.get("/admin/").status_code == 200
-    assert stats.forecast() and exporting.export()
-    for scheduler in stored:
-        # A row is flagged unless it could be saved as it is. A triggered one's calendar has no effect.
-        if not (found := schedules.get(scheduler.pk)).problem and not (found.triggers and found.calendar_id):
-            schedules.check({}, found)
-        assert why.explain(scheduler.pk).findings
-        assert not schedules.pause(scheduler.pk).status
-        schedules.delete(scheduler.pk)
+@pytest.fixture
+def installation(sim, make, tmp_path, caplog):
+    return Installation(sim, make, tmp_path, caplog)
 
 
-@pytest.mark.parametrize(
-    ("column", "value", "good"), [("retry_delay", "-5", 5), ("end_at", "'9999-12-31 23:59:59'", None)]
-)
-def test_the_row_is_flagged_shown_and_corrected(sim, make, column, value, good):
-    scheduler, api = make(schedule="* * * * *"), client_for()
-    assert store(scheduler, column, value)
-    sim.advance(31)
-    shown = api.get(f"/schedulers/{scheduler.pk}").json()
-    assert shown["state"] == "invalid" and shown["problem"].startswith(f"{column}: The stored value cannot be used.")
-    assert shown["problem"] in Visitor().read(f"{SCHEDULERS}{scheduler.pk}/")
-    assert api.patch(f"/schedulers/{scheduler.pk}", {column: good}).json()["state"] == "active"
-    sim.advance(60)
-    assert scheduler.executions.latest("pk").state == "succeeded"
+def without_idle_values(scheduler):
+    """A form refuses these combinations as mistakes. In a row, one of the values merely has no effect."""
+    copy = deepcopy(scheduler)
+    if copy.stay_alive:
+        copy.schedule = copy.date_time = None
+    if copy.start_at and copy.end_at:
+        copy.start_at = None
+    if not copy.worker_id:
+        copy.steps = None
+    return copy
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite's shell ignores foreign keys")
-def test_a_missing_target_is_named_by_its_column(sim, make):
-    scheduler, api = make(schedule="0 0 1 1 *"), client_for()
-    assert store(scheduler, "worker_id", 404)
-    sim.advance(5)
-    url = f"/schedulers/{scheduler.pk}"
-    assert api.get(url).json()["problem"].startswith("worker_id: There is no worker 404.")
-    assert api.patch(url, {"app": "etl"}).status_code == 400
-    assert "There is no worker 404." in api.post(f"{url}/run").content.decode()
-    assert api.patch(url, {"worker_id": scheduler.worker_id}).json()["state"] == "active"
+def check_flagged(row):
+    """Unless it is read as it was written, and each of its values could be saved."""
+    found = schedules.get(row.scheduler.pk)
+    if found.problem:
+        return
+    Validator(clock.now(), []).apply(without_idle_values(found), {})
+    assert found.calendar_id is None or found.calendar
+    assert not json_columns.need_adopting([found])
+    for column in row.damage:
+        value = getattr(found, FIELDS[column].attname)
+        if FIELDS[column].editable and not isinstance(FIELDS[column], models.columns.JSONText):
+            is_number = isinstance(value, int | float)
+            test = "IS NULL" if value is None else f"= {value!r}" if is_number else "IS NOT NULL"
+            assert db.query(f"SELECT 1 FROM {db.table(Scheduler)} WHERE id = {found.pk} AND {db.quoted(column)} {test}")
 
 
-def states(scheduler):
-    return list(scheduler.executions.order_by("pk").values_list("state", flat=True))
+def check_shown(site, row, chance):
+    pk = row.scheduler.pk
+    problem, shown = schedules.get(pk).problem, site.api.get(f"/schedulers/{pk}")
+    assert shown.status_code == 200, shown.content
+    assert (shown.json()["state"] == "invalid", shown.json()["problem"] or "") == (bool(problem), problem)
+    assert " ".join(problem.split()) in site.admin.read(f"{SCHEDULERS}{pk}/")
+    # Some of these do not apply to every kind of scheduler, and say so.
+    if (page := chance.choice(API_PAGES + ADMIN_PAGES)) in API_PAGES:
+        assert site.api.get(f"/schedulers/{pk}/{page}").status_code in (200, 400, 409), page
+    else:
+        assert site.admin.get(f"{SCHEDULERS}{pk}/{page}/").status_code in (200, 302), page
 
 
-def test_triggers_that_sql_adds_changes_and_removes_are_put_in_force(sim, make):
-    scheduler = make()
-    for written, runs in ((["a"], 1), (["b"], 1), (["b", "a"], 2), ([], 2)):
-        entries = [event(name) for name in written] or None
-        Scheduler.objects.filter(pk=scheduler.pk).update(triggers=entries, trigger_mode="or")
-        sim.advance(2)
-        client.send_event("a")
-        sim.advance(1)
-        assert states(scheduler) == ["succeeded"] * runs
+def check_listed(site):
+    for path in API_LISTS:
+        assert (answer := site.api.get(f"/{path}")).status_code == 200, (path, answer.content)
+    for path in ADMIN_LISTS:
+        assert site.admin.get(path).status_code == 200, path
+    assert exporting.export()
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        "'[{'",
-        "'7'",
-        "'[7]'",
-        """'[{"type": "event", "name": "SURROGATE"}]'""".replace("SURROGATE", "\\" * (1 + IS_MYSQL) + "ud800"),
-        """'[{"type": "event", "name": "go", "mtach": {"a": 1}}]'""",
-        """'[{"type": "job", "scheduler_id": 999999}]'""",
-        """'[{"type": "time", "schedule": "never"}]'""",
-    ],
-)
-def test_triggers_that_sql_broke_are_flagged_and_lose_no_event_silently(sim, make, value):
-    scheduler = make(triggers=[event("go")])
-    sim.advance(2)
-    assert store(scheduler, "triggers", value)
-    sim.advance(2)
-    client.send_event("go")
-    sim.advance(1)
-    assert schedules.get(scheduler).problem.startswith("triggers: ")
-    assert Visitor().get(f"{SCHEDULERS}{scheduler.pk}/change/").status_code == 200
-    assert not schedules.pause(scheduler).status and schedules.get(scheduler).problem
-    Scheduler.objects.filter(pk=scheduler.pk).update(triggers=[event("go")], status=True)
-    sim.advance(2)
-    client.send_event("go")
-    sim.advance(1)
-    assert states(scheduler) == ["skipped", "succeeded"]
+def check_operated(site, row, chance):
+    """It can be paused. A request to run it may be refused, and the inbox's chore keeps that as a dead letter."""
+    scheduler, action = row.scheduler, chance.choice(["pause", "run", "message"])
+    if action == "message":
+        fields = {"type": scheduler.target.kind, "id": scheduler.target.pk, "scheduler_id": scheduler.pk}
+        messages.accept(json.dumps(fields).encode())
+    else:
+        answer = site.api.post(f"/schedulers/{scheduler.pk}/{action}")
+        assert answer.status_code in ([200] if action == "pause" else [201, 400, 409]), answer.content
 
 
-@pytest.mark.parametrize(
-    ("column", "value"), [("unique", "'no'"), ("steps", "'7'"), ("steps", """'["gone"]'"""), ("key", "'tenant'")]
-)
-def test_other_columns_that_sql_broke_are_flagged_until_they_are_corrected(sim, make, column, value):
-    scheduler = make(schedule="0 0 1 1 *")
-    sim.advance(2)
-    assert store(scheduler, column, value)
-    sim.advance(5)
-    assert schedules.get(scheduler).problem.startswith(f"{column}: ")
-    with pytest.raises(ValidationError, match="tenant" if column == "key" else column):
-        schedules.update(scheduler, {"description": "An edit that does not correct it"})
-    assert store(scheduler, column, "NULL")
-    sim.advance(2)
-    assert not schedules.get(scheduler).problem
+def check_corrected(site, row):
+    """Put back the old values, and those that beat or a pause has changed because of the new ones."""
+    pk, old = row.scheduler.pk, schedules.values_of(row.scheduler)
+    if not all(FIELDS[column].editable for column in row.damage):
+        # Beat's own columns cannot be written, but are worked out again for a scheduler that is resumed.
+        assert site.api.post(f"/schedulers/{pk}/pause").status_code == 200
+    if "run_count" in row.damage:
+        # Without a limit, the count goes back to zero.
+        row.spoil("max_runs", "NULL")
+        Sweep().tick(site.sim.now)
+    if row.boxes:
+        form = f"{SCHEDULERS}{pk}/change/"
+        answer = site.admin.send(form, row.boxes, seen=site.admin.boxes(form)["seen"])
+        assert answer.redirect_chain, words(answer)
+    else:
+        given = {name: old[name] for name in old if name in row.damage or name == "status"}
+        answer = site.api.patch(f"/schedulers/{pk}", json.loads(records.as_json(given)))
+        assert answer.status_code == 200, answer.content
 
 
-def test_triggers_are_put_in_force_once_their_cause_is_corrected_in_another_row(sim, make):
-    first = make(triggers=[event("go")])
-    second = make(triggers=[after(first)])
-    Scheduler.objects.filter(pk=first.pk).update(triggers=[after(second)])
-    for _ in range(3):
-        sim.advance(1)
-    assert "cycle" in schedules.get(first).problem
-    schedules.update(second, {"triggers": None})
-    for _ in range(inspection.ROUNDS):
-        sim.advance(1)
-    client.trigger(second)
-    sim.advance(1)
-    assert states(first) == ["succeeded"]
+def check_healthy(site, row, since):
+    found = schedules.get(row.scheduler.pk)
+    assert not found.problem
+    spent = {"status": False} if row.kind == "once" else {}
+    assert schedules.values_of(found) == schedules.values_of(row.scheduler) | spent
+    if row.kind == "service":
+        assert site.loops.serves(found)
+    elif row.kind == "closed":
+        assert found.next_run_at
+    else:
+        assert found.executions.filter(executed_at__gt=since).exclude(skip_kind="invalid")
+
+
+def check_deleted(site, row, chance):
+    pk = row.scheduler.pk
+    if chance.random() < 0.1:
+        site.admin.submit(f"{SCHEDULERS}{pk}/delete/")
+    else:
+        assert (answer := site.api.delete(f"/schedulers/{pk}")).status_code == 204, answer.content
+    assert not Scheduler.objects.filter(pk=pk).exists()
+
+
+def check_all_claims(site, seed, kinds, spoil):
+    """Make a row of each of `kinds`, and have `spoil` damage them."""
+    chance, expected = random.Random(seed), site.life_without_bad_rows(seed)
+    rows, joins, corrected_at = [], [], []
+
+    def create():
+        rows.extend(site.add(kind) for kind in kinds)
+        upstream = [after(row.scheduler, on="any") for row in rows if row.kind != "service"]
+        joins.extend(site.make(triggers=some) for some in db.batches(upstream, 16))
+
+    def damage():
+        for row in chance.sample(rows, len(rows) // 10 + 1):
+            row.boxes = site.admin.boxes(f"{SCHEDULERS}{row.scheduler.pk}/change/")
+        spoil(rows)
+
+    def show_and_correct():
+        check_listed(site)
+        for join in joins:
+            assert not schedules.get(join).problem
+            assert site.admin.get(f"{SCHEDULERS}{join.pk}/").status_code == 200
+        for row in rows:
+            with blaming(row):
+                check_flagged(row)
+                check_shown(site, row, chance)
+                check_operated(site, row, chance)
+                check_corrected(site, row)
+        corrected_at.append(site.sim.now)
+
+    def damage_again_and_delete():
+        for row in rows:
+            with blaming(row):
+                check_healthy(site, row, *corrected_at)
+            for column, value in row.damage.items():
+                store(row.scheduler, column, value)
+        # No loop has seen the damage this time.
+        check_listed(site)
+        schedules.delete_many([join.pk for join in joins])
+        delete(rows[::2])
+
+    def delete(some):
+        for row in some:
+            with blaming(row):
+                check_deleted(site, row, chance)
+
+    story = [create, damage, show_and_correct, damage_again_and_delete, lambda: delete(rows[1::2])]
+    for seen, alone in zip(site.life(seed, story), expected, strict=True):
+        with blaming(*rows):
+            assert seen == alone
+
+
+def check_generated(site, seed, columns):
+    """A row of some kind for each of the columns. Some have other bad columns too."""
+    chance = random.Random(seed)
+
+    def spoil(rows):
+        for row, first in zip(rows, columns, strict=True):
+            for column in [first, *chance.sample(list(FIELDS), chance.choice([0, 0, 0, 1, 3]))]:
+                any(row.spoil(column, value_for(FIELDS[column], chance)) for _ in range(10))
+
+    check_all_claims(site, seed, chance.choices(list(site.kinds), k=len(columns)), spoil)
+
+
+def test_any_value_in_any_column_stays_in_its_row(installation):
+    check_generated(installation, 1, list(FIELDS))
+
+
+def test_an_endless_time_and_a_delay_with_a_unit_stay_in_their_rows(installation):
+    """MySQL takes neither, and PostgreSQL only the first. They are given the nearest that they do take."""
+    cases = [("end_at", "'infinity'", "'9999-12-31'"), ("retry_delay", "'5m'", "-5")]
+
+    def spoil(rows):
+        for row, (column, *values) in zip(rows, cases * 2, strict=True):
+            assert any(row.spoil(column, value) for value in values)
+
+    check_all_claims(installation, 0, ["cron", "cron", "any of", "any of"], spoil)
