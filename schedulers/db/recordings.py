@@ -35,12 +35,12 @@ class Recording:
         waiting = len(connection.run_on_commit)
         with connection.execute_wrapper(self._record):
             yield
-        # What follows the commit is no statement.
+        # An `on_commit` callback cannot be replayed.
         self._is_usable &= len(connection.run_on_commit) == waiting
 
     def _record(self, execute: Callable[..., object], sql: str, params: Any, many: bool, context: Any) -> object:
         statement, was_usable = Statement(sql, list(params) if many else params, many), self._is_usable
-        # It stays so if the statement raises an error, which the code may catch.
+        # The recording stays unusable if the statement raises an error, which the code may catch.
         self._is_usable = False
         result = execute(sql, statement.params, many, context)
         if sql.startswith("SELECT"):

@@ -22,6 +22,8 @@ FROZEN_SECONDS = 10
 OPERATION_SECONDS = 60
 # libpq's states for a transaction that is open, and one that has failed.
 POSTGRESQL_IN_TRANSACTION = (2, 3)
+# Its state during a statement, whether or not that is in a transaction.
+POSTGRESQL_BUSY = 1
 
 
 @contextmanager
@@ -89,13 +91,17 @@ def after_commit(action: Callable[[], object]) -> None:
         logging.getLogger("onbeat").exception("What follows a commit has failed")
 
 
-def in_transaction(wrapper: BaseDatabaseWrapper | None = None) -> bool:
-    """Whether a transaction is open, by `atomic` or by a raw BEGIN. The one that wraps a Django test does not count."""
+def in_transaction(wrapper: BaseDatabaseWrapper | None = None, *, if_busy: bool = False) -> bool:
+    """Whether a transaction is open, by `atomic` or by a raw BEGIN. The one that wraps a Django test does not count.
+
+    While another thread runs a statement on the connection, PostgreSQL's driver does not say. Then it gives `if_busy`.
+    """
     wrapper = wrapper or connections[DEFAULT_DB_ALIAS]
     if wrapper.in_atomic_block:
         return not all(block._from_testcase for block in wrapper.atomic_blocks)  # type: ignore[attr-defined]
     if (driver := wrapper.connection) is None:
         return False
     if wrapper.vendor == "postgresql":
-        return driver.info.transaction_status in POSTGRESQL_IN_TRANSACTION
+        status = driver.info.transaction_status
+        return if_busy if status == POSTGRESQL_BUSY else status in POSTGRESQL_IN_TRANSACTION
     return bool(driver.in_transaction if wrapper.vendor == "sqlite" else getattr(driver, "server_status", 0) & 1)

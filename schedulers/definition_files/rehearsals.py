@@ -19,11 +19,13 @@ from schedulers.db.recordings import Recording
 from schedulers.errors import Conflict
 from schedulers.models import AuditEntry, Origin
 from schedulers.operations import deferred_checks, dry_runs
+from schedulers.process import clock
 
 T = TypeVar("T")
 
 #: Other requests wait during the last rehearsal. If even that is overtaken, all the work is done under the lock.
 MOST_REHEARSALS = 3
+#: `pre_save` is left out, since its receivers must already allow for a save that does not happen.
 SIGNALS = (signals.post_save, signals.m2m_changed, signals.pre_delete, signals.post_delete)
 
 
@@ -50,9 +52,10 @@ class Writes:
         self.made: list[Write] = []
 
     def make(self, write: Callable[[], T], model: type[Model] | None = None, *, reads_clock: bool = False) -> T:
-        """`write` must work a second time, after the first has been rolled back. It sends the signals of `model`.
+        """`write` must work a second time, after the first has been rolled back.
 
-        One that `reads_clock` decides by the time what to write, and so is never replayed.
+        `model` is the one whose signals it sends. A write that `reads_clock` decides by the time what to write,
+        and so is never replayed.
         """
         if self.is_rehearsal and model and _has_receivers(model):
             # A host project's receiver, such as one that mails a new user, must not hear of a row twice.
@@ -72,6 +75,7 @@ class Writes:
             once_locked()
             if _origins_version() != self.origins:
                 raise Overtaken
+            earlier_entries = AuditEntry.objects.aggregate(last=Max("pk"))["last"] or 0
             for write in self.made:
                 if write.recording and write.recording.replay():
                     continue
@@ -79,6 +83,8 @@ class Writes:
                 if _identities(write.code()) != write.identities:
                     raise Overtaken
             run_held_checks()
+            # Replayed entries have the rehearsal's time, which may be before that of an edit which they follow.
+            AuditEntry.objects.filter(pk__gt=earlier_entries).update(at=clock.now())
 
 
 def commit(work: Callable[[Writes], T]) -> T:

@@ -8,11 +8,11 @@ import pytest
 from tests.support.servers import eventually
 
 
-def started(stack, database, module, slots=1, **settings):
+def started(stack, database, module, **settings):
     """Starts a Celery worker with the handlers of a module of `tests.support`. Gives the site, and its checks."""
     site = stack(database, "redis", ONBEAT_MODULES=f"tests.support.jobs,tests.support.{module}", **settings)
     site.command("setup")
-    site.start("worker", "--concurrency", slots)
+    site.start("worker", "--concurrency", 1)
 
     def results(*names):
         script = f"import json; from tests.support import {module} as checks"
@@ -50,10 +50,10 @@ def test_a_jobs_own_thread_gives_the_slot_back_to_wait_and_leaves_no_transaction
     if database == "postgres":
         names = "sessions", "recovering_threads", "connections_of_ended_threads", "innocent_threads"
         sessions, recovered, still_open, [states, rows] = results(*names)
-        assert still_open == 1
+        assert (still_open, *results("sessions_of_shared_runs")) == (1, ["0"] * 3)
         assert sessions == ["0"] * 4 + ["3s"] * 2
         assert recovered == ["failed", "succeeded"]
-        assert states == [*["succeeded"] * 9, "failed", "failed", "succeeded"]
+        assert states == [*["succeeded"] * 8, "failed", "failed", "succeeded"]
         assert rows == [
             "by hand",
             "in a callback",
@@ -80,14 +80,26 @@ def test_runs_that_share_a_process_keep_their_own_log_timeout_and_cancellation(s
 
 def test_a_run_is_green_only_if_its_writes_in_a_hand_made_pool_were_committed(stack):
     _, results = started(stack, "postgres", "pooled_jobs")
-    shared, unshared = results("shared", "unshared")
+    shared, unshared, green = results("shared", "unshared", "other_ways")
+    assert green == []
     assert shared == [[["failed", "failed"]] * 2, []]
     assert unshared == [["failed", "succeeded", "succeeded"], ["alone commits late", "alone writes"]]
 
 
-def test_a_shared_runner_is_retired_for_a_leak_and_not_for_a_long_transaction(stack):
-    _, results = started(stack, "postgres", "pooled_jobs", slots=2)
-    healthy, leaks = results("shared_and_healthy", "leaks")
+def test_sqlites_write_lock_is_not_left_with_a_hand_made_pool(stack):
+    _, results = started(stack, "sqlite", "pooled_jobs")
+    assert results("other_ways") == [[]]
+
+
+def test_a_run_that_is_cancelled_before_its_coroutine_starts_ends_without_starting(stack):
+    _, results = started(stack, "postgres", "sharing_jobs")
+    assert results("cancelled_before_its_start") == [["succeeded", "cancelled", False, 1]]
+
+
+def test_a_shared_runner_that_leaks_makes_way_for_another_and_healthy_runs_succeed(stack):
+    _, results = started(stack, "postgres", "pooled_jobs")
+    healthy, processes, leaks = results("shared_and_healthy", "processes_of_heavy_runs", "leaks")
+    assert processes == 1
     assert healthy == [["succeeded"] * 2, ["threads commits", "threads joins"]]
     replaced = {what: [False, "succeeded"] for what in ("files", "threads", "memory")}
     assert leaks == {"nothing": [True, "succeeded"], **replaced}

@@ -7,7 +7,8 @@ import threading
 import time
 from functools import cache
 
-from django.db import connection
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
 
 from schedulers import client
 from tests.support.checks import ended, result
@@ -74,6 +75,48 @@ def unshared():
     return [states("alone", part)[0] for part in ("abandons", "writes", "commits late")], rows()
 
 
+@cache
+def background_loop():
+    threading.Thread(target=(loop := asyncio.new_event_loop()).run_forever, daemon=True).start()
+    return loop
+
+
+@handler(max_retries=0)
+def abandon(job):
+    match job.params["how"]:
+        case "nothing yet":
+            pool()
+            background_loop()
+        case "busy":
+            in_the_pool("BEGIN")
+            pool().apply_async(lambda: connection.cursor().execute("SELECT pg_sleep(0.5)") and None)
+            time.sleep(0.1)
+        case "immediate":
+            in_the_pool("BEGIN IMMEDIATE")
+        case "autocommit":
+            pool().apply(transaction.set_autocommit, [False])
+            insert("autocommit")
+        case "closed":
+            in_the_pool("BEGIN")
+            pool().close()
+            pool().join()
+            pool.cache_clear()
+        case "loop":
+            begin = sync_to_async(lambda: connection.cursor().execute("BEGIN") and None)
+            asyncio.run_coroutine_threadsafe(begin(), background_loop()).result()
+
+
+def other_ways():
+    """Those whose run succeeds, when an earlier run has started the thread."""
+
+    def state(how):
+        result(abandon, how="nothing yet")
+        return ended(client.trigger(abandon, {"how": how})).state
+
+    ways = ["immediate"] if connection.vendor == "sqlite" else ["busy", "autocommit", "closed", "loop"]
+    return [how for how in ways if state(how) != "failed"]
+
+
 def shared():
     return [states("threads", "abandons", "joins"), states("tasks", "abandons", "joins")], rows()
 
@@ -82,7 +125,7 @@ def shared_and_healthy():
     return states("threads", "commits", "joins"), rows()
 
 
-@handler(per_process=5, max_retries=0)
+@handler(per_process=500, max_retries=0)
 def leak_in_company(job):
     match job.params["what"]:
         case "stay":
@@ -93,6 +136,11 @@ def leak_in_company(job):
         case "threads":
             for _ in range(100):
                 threading.Thread(target=may_end.wait, daemon=True).start()
+        case "working":
+            # Much at once, but no more than its runs account for, and all given back.
+            held = [os.open(os.devnull, os.O_RDONLY) for _ in range(4)], b"x" * 2**20
+            time.sleep(1)
+            list(map(os.close, held[0]))
         case "memory":
             kept.append(b"x" * 300 * 2**20)
     return os.getpid()
@@ -108,3 +156,12 @@ def leaks():
         open(f"{what}.go", "w").close()
         found[what] = [is_same, ended(staying).state]
     return found
+
+
+def processes_of_heavy_runs():
+    asked = [{"what": "working"}] * 300 + [{"what": "nothing"}]
+    staying = client.trigger(leak_in_company, {"what": "stay", "until": "heavy.go"})
+    found = {client.wait(run, 100) for run in client.trigger_many(leak_in_company, asked)}
+    found.add(result(leak_in_company, what="nothing"))
+    open("heavy.go", "w").close()
+    return len(found | {client.wait(staying, 100)})

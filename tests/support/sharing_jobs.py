@@ -8,6 +8,7 @@ from functools import partial
 
 from schedulers import client
 from tests.support.checks import ended, log_of
+from tests.support.servers import eventually
 from workers import handler
 
 
@@ -67,3 +68,22 @@ def exits():
 
 
 shared_async, shared_threads = partial(shared, in_a_task), partial(shared, in_a_thread)
+
+
+@handler(per_process=5, max_retries=0)
+async def block_the_loop(job):
+    open(job.params["mark"], "w").close()
+    while not os.path.exists(job.params["until"]):
+        time.sleep(0.02)
+
+
+def cancelled_before_its_start():
+    blocking = client.trigger(block_the_loop, {"mark": "blocked", "until": "unblock"})
+    eventually(lambda: os.path.exists("blocked"))
+    late = client.trigger(block_the_loop, {"mark": "began", "until": "unblock"})
+    eventually(lambda: client.get_execution(late).state == "running")
+    client.cancel(late)
+    # The Celery worker looks for cancellations twice a second.
+    time.sleep(1.5)
+    open("unblock", "w").close()
+    return [ended(blocking).state, ended(late).state, os.path.exists("began"), log_of(late).count("told to stop")]

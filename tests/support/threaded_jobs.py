@@ -12,7 +12,6 @@ from schedulers import client
 from tests.support.checks import ended, result
 from workers import handler
 
-kept = []
 pool = ThreadPoolExecutor(1)
 may_commit, was_begun, was_written = (threading.Event() for _ in range(3))
 
@@ -26,8 +25,7 @@ def call_a_procedure(job):
     return seen
 
 
-@handler
-def set_in_the_pool(job):
+def set_the_timeout(job):
     def change():
         with connection.cursor() as cursor:
             cursor.execute("SHOW lock_timeout")
@@ -38,6 +36,8 @@ def set_in_the_pool(job):
     return pool.submit(change).result()
 
 
+set_in_the_pool = handler("set_in_the_pool")(set_the_timeout)
+set_beside_others = handler("set_beside_others", per_process=5)(set_the_timeout)
 initialised = ThreadPoolExecutor(1, initializer=lambda: connection.cursor().execute("SET lock_timeout = '3s'"))
 
 
@@ -49,6 +49,11 @@ def use_an_initialised_pool(job):
 
 def sessions():
     return [result(target) for target in (call_a_procedure, set_in_the_pool, use_an_initialised_pool) for _ in range(2)]
+
+
+def sessions_of_shared_runs():
+    sharing = client.trigger_many(set_beside_others, [{}] * 3)
+    return [client.wait(run, 100) for run in sharing]
 
 
 def begin():
@@ -139,20 +144,12 @@ def commit_by_hand_later(job):
         transaction.set_autocommit(False)
         connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('by hand')")
         begun.set()
-        may_commit.wait()
+        time.sleep(0.2)
         transaction.commit()
 
-    may_commit.clear()
     begun = threading.Event()
-    kept.append(thread := threading.Thread(target=write))
-    thread.start()
+    threading.Thread(target=write).start()
     begun.wait()
-
-
-@handler(max_retries=0)
-def await_that_commit(job):
-    may_commit.set()
-    kept.pop().join()
 
 
 @handler(max_retries=0)
@@ -200,7 +197,7 @@ def innocent_threads():
     from django.contrib.auth.models import Group
 
     targets = commit_over_several_calls, leave_a_call_at_work, "noop", let_it_commit
-    targets += write_in_a_callback, let_it_commit, commit_by_hand_later, await_that_commit, lend_the_connection
+    targets += write_in_a_callback, let_it_commit, commit_by_hand_later, lend_the_connection
     targets += (go_on_after_a_rollback,)
     runs = [ended(client.trigger(target)) for target in targets]
     runs += map(ended, client.trigger_many(share_the_pool, [{"first": True}, {"first": False}]))

@@ -19,7 +19,6 @@ from workers.jobs import results
 from workers.jobs.errors import JobFailed, PermanentError, Snooze, reason_for
 from workers.jobs.host import Host
 from workers.jobs.job import Job
-from workers.jobs.steps import LEFT_OPEN
 from workers.jobs.waiting import waiter_for
 from workers.runtime import observers
 from workers.runtime.targets import kind_of
@@ -46,6 +45,7 @@ async def run_async(target: Target, job: Job[object]) -> Outcome:
     try:
         if seen and seen.trace:
             cast(Host, job.output).note_trace(seen.trace)
+        job.cancelled.check()
         value = kind_of(target).run(target, job)
         outcome = _returned(job, started, await value if inspect.isawaitable(value) else value)
     except BaseException as error:
@@ -97,12 +97,12 @@ def _raised(job: Job[object], started: float, error: BaseException) -> Outcome:
     return failed._replace(traceback=trace, permanent=failed.permanent or _is_permanent(error))
 
 
-def left_transaction_open(outcome: Outcome, job: Job[object]) -> Outcome:
+def lost_writes(outcome: Outcome, job: Job[object], cause: str) -> Outcome:
     """A job whose writes were rolled back has not succeeded."""
-    job.log.error("The job %s", LEFT_OPEN, extra=ABOUT_A_FAILURE)
+    job.log.error("The job %s", cause, extra=ABOUT_A_FAILURE)
     if outcome.ending == FAILED:
         return outcome
-    return Outcome(job.claim, outcome.started, outcome.finished, ending=FAILED, reason=f"The job {LEFT_OPEN}")
+    return Outcome(job.claim, outcome.started, outcome.finished, ending=FAILED, reason=f"The job {cause}")
 
 
 def _is_permanent(error: BaseException) -> bool:

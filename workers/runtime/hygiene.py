@@ -26,8 +26,10 @@ from workers.runtime.warning_filters import WarningFilters
 GROWTH = Setting("ONBEAT_RUNNER_GROWTH_MB", 256)
 MOST_THREADS = 64
 MOST_DESCRIPTORS = 256
-#: A shared runner may have this many more of each for every run.
+#: For each of its runs, a shared runner may have this many more threads and descriptors, and grow by this much more.
 PER_SHARED_RUN = 8
+MEGABYTES_PER_SHARED_RUN = 1
+SHARED_DESCRIPTORS = 65_536
 # With SIGCHLD ignored every child seems to succeed, and with SIGPIPE's default a broken connection kills the process.
 SIGNALS = (signal.SIGCHLD, signal.SIGPIPE)
 LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
@@ -99,7 +101,7 @@ class Hygiene:
         self._context = copy_context()
         self._decimals = decimal.getcontext()
         self._threads = threading.active_count()
-        self._half_of_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._peak, self._growth = _peak_megabytes(), GROWTH()
         self._warning_filters = WarningFilters()
         self._reseed()
@@ -142,6 +144,14 @@ class Hygiene:
         random.gauss()
         self._spare = GENERATOR.gauss_next
 
+    def allow_many_descriptors(self) -> None:
+        """The usual soft limit, 1,024, is too low for a thousand runs that each have a socket."""
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        wanted = max(self._descriptors, SHARED_DESCRIPTORS if hard < 0 else min(hard, SHARED_DESCRIPTORS))
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            self._descriptors = wanted
+
     def accept_size(self) -> None:
         """Measure growth from the present size.
 
@@ -154,13 +164,13 @@ class Hygiene:
         if _limits() != self._limits:
             return True
         allowed = PER_SHARED_RUN * shared_runs
-        high = min(MOST_DESCRIPTORS + allowed, self._half_of_descriptors)
+        high = min(MOST_DESCRIPTORS + allowed, self._descriptors * 3 // 4)
         try:
             # File descriptors are given out lowest first, so a high one in use means that many are open.
             os.close(probe := fcntl.fcntl(1, fcntl.F_DUPFD, high))
         except OSError:
             return True
-        grown = _peak_megabytes() > self._peak + self._growth
+        grown = _peak_megabytes() > self._peak + self._growth + MEGABYTES_PER_SHARED_RUN * shared_runs
         return probe != high or grown or threading.active_count() > self._threads + MOST_THREADS + allowed
 
 

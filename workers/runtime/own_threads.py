@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -24,9 +24,10 @@ from workers.runtime import sessions
 
 #: In a shared runner: the id of the run that this code is part of.
 running: ContextVar[int] = ContextVar("running")
-#: How long a thread outside a pool has to end a plain BEGIN, once every run that may have begun it is over.
+#: How long a helper has to end a transaction, once every run that may have begun it is over.
 COMMIT_SECONDS = 2.0
 POLL_SECONDS = 0.01
+MAY_BE_LOST = "ran while a thread wrote in a database transaction that was never committed, and may have lost writes."
 
 
 @dataclass
@@ -40,8 +41,6 @@ class Use:
     keeps_session: bool = False
     #: It is one run's own thread in a shared runner, which ends its sessions itself.
     runs_a_job: bool = False
-    #: It makes the queries of Django's async ORM for all the runs, so no call may leave anything for the next.
-    serves_all: bool = False
 
 
 @dataclass(slots=True)
@@ -51,12 +50,19 @@ class Span:
     began: float
     ended: float = math.inf
 
+    def overlaps(self, session: sessions.Session) -> bool:
+        """Whether the session's open transaction may hold writes that were made during the run."""
+        return session.began <= self.ended and session.wrote >= max(self.began, session.began)
+
 
 class OwnThreads:
     """Finds the transactions that jobs' threads abandon, and whose they are.
 
     A transaction is abandoned if its thread has ended, or has finished the last call that a run gave its pool. Only a
     thread itself may touch its connections while it lives, since nothing else knows whether it is using them.
+
+    A *helper* is a live thread that may work for any run: one outside a `ThreadPoolExecutor`, or one in it whose latest
+    call was no unfinished run's.
     """
 
     def __init__(self) -> None:
@@ -65,14 +71,14 @@ class OwnThreads:
         self.is_shared = False
         #: By id: the runs that are not yet reported.
         self._runs: dict[int, Span] = {}
-        #: A thread outside a pool has kept a transaction open for too long after a run's end.
+        #: A helper has kept a transaction open for too long after a run's end.
         self._is_overdue = False
         self._uses: WeakKeyDictionary[threading.Thread, Use] = WeakKeyDictionary()
         self._owners: dict[BaseDatabaseWrapper, threading.Thread] = {}
         #: In an unshared runner: the pools' threads whose latest call has left a transaction open.
         self._open: set[threading.Thread] = set()
-        #: The unfinished runs that have had a transaction rolled back.
-        self._rolled_back: set[int] = set()
+        #: By the id of an unfinished run: why writes of it may be lost.
+        self._causes: dict[int, str] = {}
         self._note_starts()
         self._note_calls()
         connection_created.connect(self._note_connection)
@@ -131,78 +137,84 @@ class OwnThreads:
 
     def forget_run(self, run_id: int) -> None:
         del self._runs[run_id]
+        self._causes.pop(run_id, None)
         self.current = None
 
     # On a pool's thread.
 
     def _call(self, run_id: int | None, function: Callable[..., object], /, *args: object, **named: object) -> object:
         use = self.this_thread
-        is_next_run = not self.is_shared and run_id is not None and use.run_id not in (run_id, None)
         if not use.is_pooled:
             use.is_pooled, use.keeps_session = True, any(map(sessions.is_changed, _own_connections()))
-        elif is_next_run and not use.keeps_session:
-            sessions.end(_own_connections())
+        elif run_id not in (use.run_id, None) and not use.keeps_session:
+            for connection in filter(db.in_transaction, opened := _own_connections()):
+                self._blame_writers(sessions.of(connection), but=run_id)
+            sessions.end(opened)
         use.run_id = run_id
         try:
             result = function(*args, **named)
         finally:
-            was_rolled_back = self._end_call(use)
+            was_rolled_back = self._end_call(run_id)
         if was_rolled_back:
             # Otherwise the job's next calls would go on outside the transaction, and each would be committed.
             raise JobFailed(f"A call {LEFT_OPEN}")
         return result
 
-    def _end_call(self, use: Use) -> bool:
+    def _end_call(self, run_id: int | None) -> bool:
         """Returns whether it has rolled a transaction back."""
         opened = _own_connections()
         in_transaction = list(filter(db.in_transaction, opened))
         self._open.discard(thread := threading.current_thread())
         if not in_transaction:
             sessions.close_broken(opened)
-            sessions.end(opened if use.serves_all else [])
-        elif use.run_id is not None and use.run_id == self.current:
-            # It has the pool to itself, so a later call of the same run may commit.
+        elif run_id is not None and run_id == self.current:
+            # The run has the pool to itself, so a later call of its own may commit.
             self._open.add(thread)
-        elif use.run_id is not None or use.serves_all:
-            self._blame(use.run_id)
+        elif run_id is not None:
+            self._blame(run_id, LEFT_OPEN)
             return sessions.end(in_transaction)
         return False
 
-    def _blame(self, run_id: int | None) -> None:
+    def _blame(self, run_id: int, cause: str) -> None:
         if run_id in self._runs:
-            self._rolled_back.add(run_id)
+            self._causes.setdefault(run_id, cause)
+
+    def _blame_writers(self, session: sessions.Session, but: int | None = None) -> None:
+        """For a transaction that is no one run's: every run that may have written in it."""
+        for run_id, span in list(self._runs.items()):
+            if run_id != but and span.overlaps(session):
+                self._blame(run_id, MAY_BE_LOST)
 
     # At the end of a run.
 
     def should_wait(self, run_id: int) -> bool:
-        """Whether the run's writes may still be in a plain BEGIN of a thread outside a pool. Ask until it says no.
+        """Whether the run's writes may still be in a helper's transaction. Ask until it says no.
 
-        Nothing shows whom such a thread works for. So each run during which the transaction ran a statement waits for
-        its end, and fails if that does not come. It never blocks, so an event loop may ask.
+        Nothing shows whom a helper works for. So each run during which the transaction wrote waits for its end, and
+        fails if that does not come. This never blocks, so an event loop may ask.
         """
         if not self._owners:
             return False
         now, span = time.monotonic(), self._runs[run_id]
         span.ended = min(span.ended, now)
-        begins = [one.began for one in self._plain_transactions() if one.began <= span.ended and one.used >= span.began]
-        if not begins:
+        if not (begins := [session.began for session in self._helpers_transactions() if span.overlaps(session)]):
             return False
         self._is_overdue |= now > span.ended + COMMIT_SECONDS
         may_commit = [other for other in list(self._runs.values()) if other is span or other.began <= max(begins)]
         if now <= max(other.ended for other in may_commit) + COMMIT_SECONDS:
             return True
-        self._blame(run_id)
+        self._blame(run_id, MAY_BE_LOST)
         return False
 
-    def _plain_transactions(self) -> list[sessions.Change]:
-        """`atomic` ends its own transaction, and a thread that turns `autocommit` off means to commit by hand."""
-        return [
-            change
-            for connection, thread in list(self._owners.items())
-            if (change := sessions.change_of(connection)) and connection.autocommit and not connection.in_atomic_block
-            if thread.is_alive() and not (self._uses[thread].is_pooled or self._uses[thread].runs_a_job)
-            if _in_transaction(connection)
-        ]
+    def _helpers_transactions(self) -> Iterator[sessions.Session]:
+        """Those that are open, but for the ones of `atomic`, which ends its own."""
+        for connection, thread in list(self._owners.items()):
+            if not connection.in_atomic_block and self._is_helper(thread) and _in_transaction(connection):
+                yield sessions.of(connection)
+
+    def _is_helper(self, thread: threading.Thread) -> bool:
+        use = self._uses[thread]
+        return not (use.runs_a_job or (use.is_pooled and use.run_id in self._runs)) and thread in threading.enumerate()
 
     @property
     def hold_a_transaction(self) -> bool:
@@ -211,25 +223,32 @@ class OwnThreads:
 
     def need_cleaning(self, run_id: int) -> bool:
         """Whether `end_run` is worth calling. Unlike that, it never blocks, so an event loop may ask."""
-        has_ended = bool(self._owners) and not all(thread.is_alive() for thread in list(self._owners.values()))
-        return has_ended or run_id in self._rolled_back
+        return run_id in self._causes or bool(self._of_ended_threads())
 
-    def end_run(self, run_id: int) -> bool:
-        """Returns whether the run has abandoned a transaction."""
-        if self._owners:
-            self._close_abandoned()
-        left_open = run_id in self._rolled_back or bool(self._open)
-        self._rolled_back.discard(run_id)
-        return left_open
+    def end_run(self, run_id: int, *, left_open: bool = False) -> str:
+        """If writes of the run may be lost: why, as the rest of a sentence that starts "The job".
+
+        `left_open` says that the job's own thread has left a transaction open.
+        """
+        self._close_abandoned()
+        return LEFT_OPEN if left_open or self._open else self._causes.get(run_id, "")
+
+    def _of_ended_threads(self) -> dict[BaseDatabaseWrapper, threading.Thread]:
+        if not self._owners:
+            return {}
+        # Before Python 3.13, `is_alive` may raise an error if several threads ask at once.
+        owners, alive = self._owners.copy(), set(threading.enumerate())
+        return {connection: thread for connection, thread in owners.items() if thread not in alive}
 
     def _close_abandoned(self) -> None:
         """A connection outlives its thread, and so would its transaction and its locks."""
-        for connection, thread in list(self._owners.items()):
-            if thread.is_alive():
-                continue
+        for connection, thread in self._of_ended_threads().items():
             # Several threads may be here at once, so the blame is noted before the connection is taken.
             if _in_transaction(connection):
-                self._blame(self._uses[thread].run_id)
+                if (run_id := self._uses[thread].run_id) in self._runs:
+                    self._blame(run_id, LEFT_OPEN)
+                elif not connection.in_atomic_block:
+                    self._blame_writers(sessions.of(connection))
             self._open.discard(thread)
             if self._owners.pop(connection, None) is not None:
                 connection.inc_thread_sharing()
@@ -242,7 +261,7 @@ def _own_connections() -> list[BaseDatabaseWrapper]:
 
 
 def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
-    """False on an error, since another thread may be closing the connection."""
+    """Of another thread's connection. False on an error, since that thread may be closing it."""
     with suppress(connection.Database.Error):  # type: ignore[attr-defined]
-        return db.in_transaction(connection)
+        return db.in_transaction(connection, if_busy=sessions.of(connection).was_in_transaction)
     return False

@@ -112,10 +112,10 @@ class Runner:
             return False  # A process that the job forked has run past the job's end.
         still_waits = self.thread_waiter.end_job()
         left_open = sessions.end(self.connections)
-        while threads.should_wait(claim.id):
+        while threads.should_wait(claim.id) and not job.cancelled:
             time.sleep(POLL_SECONDS)
-        if left_open | threads.end_run(claim.id):
-            outcome = attempt.left_transaction_open(outcome, job)
+        if cause := threads.end_run(claim.id, left_open=left_open):
+            outcome = attempt.lost_writes(outcome, job, cause)
         threads.forget_run(claim.id)
         self.hygiene.tidy()
         self.host.begin_step("")

@@ -1,5 +1,6 @@
 """Keeping one job's database transaction and session away from the next. An unchanged connection is used again."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +18,8 @@ from schedulers import db
 
 # MySQL runs what is in a comment that starts with `/*!`.
 COMMENTS = r"(?:\s|(?:--|#).*|/\*!\d*|/\*(?s:.*?)\*/)*+"
-# Statements whose effect may outlast a transaction. onbeat's own SET statements on MySQL undo themselves.
+# Statements whose effect may outlast a transaction. onbeat's own SET statements on MySQL undo themselves, and so does
+# the BEGIN IMMEDIATE with which `atomic` starts on SQLite.
 CHANGES_SESSION = re.compile(
     rf"{COMMENTS}(SET\s(?!LOCAL|wait_timeout)|USE\s|PRAGMA|ATTACH|LISTEN|LOCK\s|PREPARE|DECLARE\s"
     r"|CALL\s|DO\s|EXECUTE\s|RESET\s|DISCARD\s"
@@ -29,22 +31,26 @@ SESSION_WORDS = ("advisory_lock", "get_lock", "set_config", "into temp ", "into 
 
 
 @dataclass(slots=True)
-class Change:
-    """A connection's session may have changed. The times are on the monotonic clock."""
+class Session:
+    """What has been done on a connection since it was made. Times are on the monotonic clock."""
 
-    #: When it last ran such a statement outside a transaction. So this is when an open plain BEGIN was run.
-    began: float
-    #: When it last ran any statement.
-    used: float
+    #: It has run something that may outlast a transaction.
+    is_changed: bool = False
+    #: Whether a transaction was open as its latest statement began.
+    was_in_transaction: bool = False
+    #: When it last began a statement outside a transaction. So this is when an open one began.
+    began: float = -math.inf
+    #: When it last ran anything but a SELECT.
+    wrote: float = -math.inf
 
 
 def watch() -> None:
-    """From now on, note which connections run something that may change their session."""
+    """From now on, keep a `Session` for each new connection."""
     callproc = CursorWrapper.callproc
 
     @wraps(callproc)
     def noting(cursor: Any, *args: Any, **named: Any) -> Any:
-        _note(cursor.db, is_change=True)
+        _note(cursor.db, "CALL ")
         return callproc(cursor, *args, **named)
 
     # Django passes every statement but this kind through a connection's wrappers.
@@ -52,12 +58,12 @@ def watch() -> None:
     connection_created.connect(_watch_session)
 
 
-def change_of(connection: BaseDatabaseWrapper) -> Change | None:
-    return getattr(connection, "session_change", None)
+def of(connection: BaseDatabaseWrapper) -> Session:
+    return getattr(connection, "onbeat_session", None) or Session()
 
 
 def is_changed(connection: BaseDatabaseWrapper) -> bool:
-    return connection.connection is not None and (not connection.autocommit or change_of(connection) is not None)
+    return connection.connection is not None and (not connection.autocommit or of(connection).is_changed)
 
 
 def end(opened: list[BaseDatabaseWrapper] | None = None, *, close_all: bool = False) -> bool:
@@ -95,20 +101,22 @@ def changes_session(sql: object) -> bool:
 
 
 def _watch_session(connection: Any, **_: object) -> None:
-    connection.session_change = None
-    if _note_changes not in connection.execute_wrappers:
+    connection.onbeat_session = Session()
+    if _noting not in connection.execute_wrappers:
         # Django removes a wrapper that a job adds from the end of the list.
-        connection.execute_wrappers.insert(0, _note_changes)
+        connection.execute_wrappers.insert(0, _noting)
 
 
-def _note_changes(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
-    _note(context["connection"], is_change=changes_session(sql))
+def _noting(execute: Callable[..., Any], sql: object, params: object, many: bool, context: dict[str, Any]) -> object:
+    _note(context["connection"], sql)
     return execute(sql, params, many, context)
 
 
-def _note(connection: Any, *, is_change: bool) -> None:
-    now, change = time.monotonic(), change_of(connection)
-    if is_change and not (change and db.in_transaction(connection)):
-        connection.session_change = Change(now, now)
-    elif change:
-        change.used = now
+def _note(connection: BaseDatabaseWrapper, sql: object) -> None:
+    now, session = time.monotonic(), of(connection)
+    session.is_changed = session.is_changed or changes_session(sql)
+    session.was_in_transaction = db.in_transaction(connection)
+    if not session.was_in_transaction:
+        session.began = now
+    if not (isinstance(sql, str) and sql.lstrip()[:6].upper() == "SELECT"):
+        session.wrote = now

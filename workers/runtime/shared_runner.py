@@ -24,9 +24,12 @@ class SharedRunner:
     def __init__(self, channel: Channel, hygiene: Hygiene, threads: own_threads.OwnThreads, sharing: str) -> None:
         channel.is_shared = threads.is_shared = True
         self.channel, self.hygiene, self.threads = channel, hygiene, threads
+        hygiene.allow_many_descriptors()
         self.targets: dict[TargetKey, Target] = {}
         self.jobs: dict[int, Job[object]] = {}
         self.tasks: dict[int, asyncio.Task[None]] = {}
+        #: The runs whose task is in their job's code. Cancelling it before or after would keep the end from being sent.
+        self._cancellable: set[int] = set()
         self.loop = asyncio.new_event_loop() if sharing == "async" else None
         self._endings: list[Outcome] = []
         #: The most runs that it has had at once: so far, and when its size was last accepted.
@@ -36,11 +39,8 @@ class SharedRunner:
         self._cleaner = ThreadPoolExecutor(1, "cleaner")
         if self.loop:
             # Django's async ORM makes its queries on this one thread, so all the runs share one connection.
-            SyncToAsync.single_thread_executor = ThreadPoolExecutor(1, "orm", self._serve_all)
+            SyncToAsync.single_thread_executor = ThreadPoolExecutor(1, "orm")
             threading.Thread(target=_keep_running, args=[self.loop], name="jobs", daemon=True).start()
-
-    def _serve_all(self) -> None:
-        self.threads.this_thread.serves_all = True
 
     def serve(self, first: Assignment) -> None:
         """This thread only reads, so it still answers while the runs are busy."""
@@ -56,8 +56,8 @@ class SharedRunner:
         if isinstance(message, Stop):
             if job := self.jobs.get(message.run_id):
                 job.cancelled.set()
-            if task := self.tasks.get(message.run_id):
-                task.cancel()
+            if message.run_id in self._cancellable:
+                self.tasks[message.run_id].cancel()
             self.channel.writer.send(frames.Responsive())
             return
         self.targets |= message.targets
@@ -80,14 +80,14 @@ class SharedRunner:
 
     async def _as_task(self, target: Target, job: Job[object]) -> None:
         self._note_start(job)
+        self._cancellable.add(job.id)
         outcome = await attempt.run_async(target, job)
-        # From here on a stop must not cancel this task, or the run's end would never be sent.
-        del self.tasks[job.id]
+        self._cancellable.remove(job.id)
         while self._should_wait(job):
             await asyncio.sleep(own_threads.POLL_SECONDS)
         if self.threads.need_cleaning(job.id):
-            left_open = await asyncio.wrap_future(self._cleaner.submit(self.threads.end_run, job.id))
-            outcome = attempt.left_transaction_open(outcome, job) if left_open else outcome
+            cause = await asyncio.wrap_future(self._cleaner.submit(self.threads.end_run, job.id))
+            outcome = attempt.lost_writes(outcome, job, cause) if cause else outcome
         self._forget(job)
         # All that end in one turn of the loop go in one frame.
         if not self._endings:
@@ -102,10 +102,11 @@ class SharedRunner:
         should_wait = self.threads.should_wait(job.id)
         if self.threads.hold_a_transaction:
             self._retire()
-        return should_wait
+        return should_wait and not job.cancelled
 
     def _forget(self, job: Job[object]) -> None:
         del self.jobs[job.id]
+        self.tasks.pop(job.id, None)
         self.threads.forget_run(job.id)
 
     def _retire(self) -> None:
@@ -132,8 +133,8 @@ class SharedRunner:
         left_open = sessions.end()
         while self._should_wait(job):
             time.sleep(own_threads.POLL_SECONDS)
-        if left_open | self.threads.end_run(job.id):
-            outcome = attempt.left_transaction_open(outcome, job)
+        if cause := self.threads.end_run(job.id, left_open=left_open):
+            outcome = attempt.lost_writes(outcome, job, cause)
         connections.close_all()
         self._forget(job)
         self._report([outcome])

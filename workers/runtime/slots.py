@@ -35,7 +35,7 @@ class Slot:
     queue: str
     key: TargetKey
     needs: Preparation
-    #: False while its jobs only wait for other runs.
+    #: False while its jobs only wait for other runs, or once a worn-out shared runner has made way for a new one.
     is_taken: bool = True
     #: When its oldest run started, as the fork server was last told.
     protected_since: float = NEVER
@@ -206,9 +206,15 @@ class Slots:
         news.waking.clear()
         if slot.watch.is_over:
             self._release(slot)
-        elif slot.is_taken and slot.watch.is_waiting:
+        elif slot.is_taken and (slot.watch.is_waiting or self._may_be_replaced(slot)):
             slot.is_taken = False
             self.vacated.add(slot.queue)
+
+    def _may_be_replaced(self, slot: Slot) -> bool:
+        """A worn-out shared runner may have runs of hours left. As many as there are slots go on without one."""
+        if not (slot.watch.sharing and slot.watch.runner.worn_out):
+            return False
+        return sum(runner.worn_out and not other.is_taken for runner, other in self.busy.items()) < self.size
 
     def _note_speed(self, slot: Slot, ended: Sequence[Run]) -> None:
         if slot.needs.batchable:

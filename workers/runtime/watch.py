@@ -171,7 +171,7 @@ class Watch:
                 case frames.Responsive():
                     self._unanswered_stops -= 1
                 case frames.Retiring():
-                    self.retiring = True
+                    self.retiring = self.runner.worn_out = True
                 case bytes() if self.sharing:
                     # A subprocess or C code wrote it, and nothing says for which run.
                     os.write(2, frame)

@@ -99,6 +99,8 @@ def test_a_definition_is_written_under_the_lock_without_its_checks(apply, meanwh
         assert checked == []
         assert [worker.command[1] for worker in Worker.objects.order_by("name")] == words
     actions = AuditEntry.objects.filter(subject_type="worker").order_by("pk").values_list("action", flat=True)
+    times = list(AuditEntry.objects.order_by("pk").values_list("at", flat=True))
+    assert times == sorted(times)
     assert list(actions) == ["create"] * 2 + ["update"] * 2 + ["delete"] * 2
 
 
