@@ -9,6 +9,7 @@ from schedulers import db
 from schedulers.models import TARGETS, Calendar, Scheduler, Trigger, tolerance
 from schedulers.operations import json_columns
 from schedulers.planning import adoption, isolation
+from schedulers.planning.planner import FURTHEST_AHEAD
 
 INSPECTED = 500
 END = 2**62
@@ -27,7 +28,8 @@ class Inspection:
         """Read the next rows, and adopt those that have gone bad, been corrected or been given other triggers."""
         ids = Scheduler.objects.filter(pk__gt=self._after).order_by("pk").values_list("pk", flat=True)
         first, last = self._after, ids[INSPECTED - 1 : INSPECTED].first() or END
-        if changed := self._other_values(first, last) | self._other_json(first, last) | _without_needs(first, last):
+        changed = self._other_values(first, last) | self._other_json(first, last) | _without_needs(first, last)
+        if changed := changed | _made_in_the_future(first, last, since):
             rows = Scheduler.objects.filter(pk__in=db.numbers(changed))
             if isolation.contained(rows, INSPECTED, partial(adoption.adopt_rows, since=since)) < len(changed):
                 # Somebody holds a row's lock, so the next round looks again.
@@ -69,6 +71,10 @@ def _without_needs(first: int, last: int) -> set[int]:
     keyed = sound.filter(key__isnull=False) | _between(first, last).filter(problem__startswith=adoption.ABOUT_THE_KEY)
     rows = keyed.only("key", "params", "problem", "schedule", "date_time", "triggers")
     return {*orphans, *(row.pk for row in rows if adoption.key_problem(row) != row.problem)}
+
+
+def _made_in_the_future(first: int, last: int, now: datetime) -> set[int]:
+    return set(_between(first, last).filter(created_at__gt=now + FURTHEST_AHEAD).values_list("pk", flat=True))
 
 
 def _between(first: int, last: int) -> isolation.Schedulers:

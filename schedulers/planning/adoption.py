@@ -9,7 +9,7 @@ from schedulers.db import bulk
 from schedulers.lifecycle import creation
 from schedulers.models import Reminder, Report, Scheduler, Worker
 from schedulers.planning import isolation, params, validity
-from schedulers.planning.planner import PLAN_COLUMNS, Planner, mark_planned, note_planned, timing_of
+from schedulers.planning.planner import FURTHEST_AHEAD, PLAN_COLUMNS, Planner, mark_planned, note_planned, timing_of
 from schedulers.process import clock
 from schedulers.timing import forms
 from schedulers.timing.errors import TimingError
@@ -58,6 +58,9 @@ def adopt(locked: Sequence[Scheduler], since: datetime) -> None:
     mark_planned([scheduler.pk for scheduler in locked])
     if stale := [s.pk for s in locked if s.every is not None and not forms.holding(s.every, s.schedule)]:
         Scheduler.objects.filter(pk__in=stale).update(every=None)
+    # A scheduler ignores triggers from before it was made, and no edit can correct that time.
+    if ahead := [s.pk for s in locked if s.created_at > since + FURTHEST_AHEAD]:
+        Scheduler.objects.filter(pk__in=ahead).update(created_at=since)
 
 
 def key_problem(scheduler: Scheduler) -> str:

@@ -24,7 +24,7 @@ from schedulers.timing.series import INSTANT
 PLAN_COLUMNS = ("next_run_at", "closed_at", "planned_after", "problem", "run_count")
 # A change to these moves no slot, so one that is due stays due.
 LIMIT_COLUMNS = {"end_at", "max_runs"}
-# Only SQL or a wrong clock puts `planned_after` further ahead. If it were kept, no edit could bring the slots back.
+# Only SQL or a wrong clock puts `planned_after` or `created_at` further ahead. Such a time is not kept.
 FURTHEST_AHEAD = timedelta(days=1)
 PLANNED = {column: f"planned_{column}" for column in WATCHED_COLUMNS}
 

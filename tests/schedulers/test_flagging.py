@@ -82,6 +82,15 @@ def test_a_plan_that_sql_moved_far_ahead_starts_again_when_it_is_resumed(sim, ma
     assert states(scheduler) == ["succeeded"]
 
 
+def test_a_scheduler_that_sql_dated_in_the_future_still_hears_its_triggers(sim, make):
+    scheduler = make(triggers=[event("go")])
+    assert store(scheduler, "created_at", "'2038-01-01'")
+    sim.advance(2)
+    client.send_event("go")
+    sim.advance(1)
+    assert states(scheduler) == ["succeeded"]
+
+
 def test_only_a_worker_can_be_made_always_on(sim, make):
     scheduler = make(reminder_id=Reminder.objects.create(name="pay").pk, params={"recipients": "a@example.com"})
     assert store(scheduler, "stay_alive", "TRUE")
