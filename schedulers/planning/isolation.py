@@ -14,6 +14,7 @@ from schedulers.process.log import log, one_line
 from schedulers.timing.errors import TimingError
 
 UNUSABLE = "The stored value cannot be used."
+MAX_RUNS = Scheduler._meta.get_field("max_runs")
 
 Schedulers = QuerySet[Scheduler]
 #: What the drivers raise for a stored value that is not a time.
@@ -49,6 +50,8 @@ def _divide(ids: list[int], work: Callable[[Schedulers], int]) -> None:
             _divide(ids[: len(ids) // 2], work)
             _divide(ids[len(ids) // 2 :], work)
             return
+        # What it resets might make `mark_planned` fail too.
+        unusable_values(ids)
         for pk in ids:
             Scheduler.objects.filter(pk=pk).update(
                 next_run_at=None, closed_at=None, problem=report(pk, problem_of(error))
@@ -72,6 +75,10 @@ def unusable_values(ids: Collection[int]) -> dict[int, str]:
     """
     problems = {}
     for pk, fields in tolerance.unusable(Scheduler, f"id IN ({db.listed([0, *ids])})").items():
+        if db.vendor() == "mysql" and MAX_RUNS in fields:
+            # There the column is unsigned, and holds more than its `planned_` twin can. No scheduler runs so often.
+            Scheduler.objects.filter(pk=pk).update(max_runs=2**31 - 1)
+            fields.remove(MAX_RUNS)
         if own := {field.attname: field.get_default() for field in fields if not field.editable}:
             Scheduler.objects.filter(pk=pk).update(**own | {"planned_status": None})
         if problem := described(fields):

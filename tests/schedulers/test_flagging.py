@@ -91,6 +91,14 @@ def test_a_scheduler_that_sql_dated_in_the_future_still_hears_its_triggers(sim, 
     assert states(scheduler) == ["succeeded"]
 
 
+@pytest.mark.skipif(not IS_MYSQL, reason="Only MySQL's max_runs is unsigned")
+def test_a_limit_of_runs_too_large_to_plan_is_lowered(sim, make):
+    scheduler = make(schedule="* * * * *")
+    assert store(scheduler, "max_runs", 2**32 - 1)
+    sim.advance(31)
+    assert (schedules.get(scheduler).max_runs, states(scheduler)) == (2**31 - 1, ["succeeded"])
+
+
 def test_only_a_worker_can_be_made_always_on(sim, make):
     scheduler = make(reminder_id=Reminder.objects.create(name="pay").pk, params={"recipients": "a@example.com"})
     assert store(scheduler, "stay_alive", "TRUE")
