@@ -4,20 +4,26 @@ A waiting step's topic is three digests in a row: of the event's name, of the ke
 values. So an event finds its waiters with one look in an index for each set of keys in use, however many runs wait.
 """
 
+import json
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 
-from django.db.models import Min, Q
+from django.db.models import ExpressionWrapper, F, Min, Q, QuerySet, TextField
 
 from schedulers import db
 from schedulers.lifecycle.records import WaitDetail
 from schedulers.models import Event, SchedulerExecution, Step
+from schedulers.models.columns import json_text
 from schedulers.models.execution import DEAD_LETTER
 from schedulers.triggers import matching, topics
 
 PART = 16
 # How many of a scheduler's runs are read to learn which events it waits for.
 SAMPLE = 100
+# How much of a match is searched for in SQL. SQLite limits the depth of a condition and the length of a pattern.
+MOST_FRAGMENTS, LONGEST_FRAGMENT = 16, 1000
 
 
 def topic(detail: WaitDetail) -> str:
@@ -63,9 +69,11 @@ def oldest_for(step: Step, since: datetime, among: Collection[int] | None) -> Ev
     """The oldest matching event that no other step of the run has had. `among` narrows the search to those ids."""
     sent = Event.objects.filter(name=step.wait["event"], received_at__gte=since).order_by("received_at", "pk")
     sent = sent.filter(received_at__lte=step.until) if step.until else sent
+    sent = _narrowed(sent if among is None else sent.filter(pk__in=among), step.wait["match"])
+    matches = matching.matcher(step.wait["match"])
     used: set[int] | None = None
-    for event in (sent if among is None else sent.filter(pk__in=among)).iterator(chunk_size=200):
-        if matching.matches(step.wait["match"], event.payload):
+    for event in sent.iterator(chunk_size=200):
+        if matches(event.payload):
             if used is None:
                 had = Step.objects.filter(
                     execution_id=step.execution_id, kind=Step.Kind.EVENT, state=Step.State.SUCCEEDED
@@ -74,6 +82,32 @@ def oldest_for(step: Step, since: datetime, among: Collection[int] | None) -> Ev
             if event.pk not in used:
                 return event
     return None
+
+
+def _narrowed(events: QuerySet[Event], match: Mapping[str, object]) -> QuerySet[Event]:
+    """Leaves out most events that do not match, and none that does.
+
+    It searches the text that `json_text` stored. The databases' JSON functions each have their own idea of equality.
+    """
+    events = events.alias(text=ExpressionWrapper(F("payload"), TextField()))
+    for choices in islice(_fragments(json.loads(matching.spelled(match))), MOST_FRAGMENTS):
+        events = events.filter(Q(*(("text__contains", text[:LONGEST_FRAGMENT]) for text in choices), _connector=Q.OR))
+    return events
+
+
+def _fragments(value: object, before: str = "", ends: str = "") -> Iterator[list[str]]:
+    """For each scalar in `value`: some texts, one of which is in the JSON of any equal value."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _fragments(member, f"{json_text(key)}: ", ",}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _fragments(item, ", " if index else "[", ",]")
+    else:
+        equals = [value]
+        if type(value) is int and abs(value) <= sys.float_info.max:
+            equals += [float(value)] if value else [0.0, -0.0]
+        yield [before + json_text(equal) + end for equal in equals for end in ends]
 
 
 def wanted_later(made_before: datetime) -> dict[str, datetime]:

@@ -1,14 +1,20 @@
 """`match`: a condition on the top-level keys of an event's payload, or of a job's result."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 
 def matches(match: Mapping[str, object] | None, subject: object) -> bool:
+    return matcher(match)(subject)
+
+
+def matcher(match: Mapping[str, object] | None) -> Callable[[object], bool]:
+    """`matches`, for trying one match on many subjects."""
     if not match:
-        return True
-    return isinstance(subject, dict) and all(
-        key in subject and spelled(subject[key]) == spelled(match[key]) for key in match
+        return lambda subject: True
+    wanted = {key: spelled(value) for key, value in match.items()}
+    return lambda subject: (
+        isinstance(subject, dict) and all(key in subject and spelled(subject[key]) == wanted[key] for key in wanted)
     )
 
 
