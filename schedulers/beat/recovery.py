@@ -15,7 +15,7 @@ class Ringer(Loop):
 
     def tick(self, now: datetime) -> None:
         for queue in admission.waiting_queues():
-            doorbell.ring(queue, 2)
+            doorbell.bell.ring_again(queue)
 
 
 class Admitter(Loop):

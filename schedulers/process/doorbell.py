@@ -25,11 +25,18 @@ FULL_REST_SECONDS = 0.04
 # A Celery worker that fills its slots rings again, so a few rings are enough to wake any number of them.
 RINGS_AT_ONCE = 4
 MOST_UNANSWERED = 16
+# For work that still waits though no ring does. A full Celery worker may take one, and leave it unread.
+RINGS_AGAIN = 2
 
 
 def broker_queue(queue: str) -> Queue:
     name = f"{PREFIX()}.{queue}"
     return Queue(name, Exchange(""), routing_key=name)
+
+
+def new_link() -> Link:
+    """Rings have no priority. kombu would keep four Redis lists for each queue, and name them all in every wait."""
+    return Link(priority_steps=[0])
 
 
 class Doorbell:
@@ -52,10 +59,14 @@ class Doorbell:
             self._wanted[queue] += times
             if self._thread is None:
                 self._thread = threading.Thread(
-                    target=self._publish_forever, args=[Link()], name="Doorbell", daemon=True
+                    target=self._publish_forever, args=[new_link()], name="Doorbell", daemon=True
                 )
                 self._thread.start()
             self._changed.notify_all()
+
+    def ring_again(self, queue: str) -> None:
+        """Ring unless the broker still holds a ring for this queue. Each would cost a claim, long after the work."""
+        self.ring(queue, 0)
 
     def flush(self, seconds: float = 1.0) -> None:
         """Give a short-lived process's rings a moment to leave. Beat makes up for any that do not."""
@@ -78,7 +89,8 @@ class Doorbell:
         try:
             with tracing.untraced(), link.use() as connection:
                 producer = Producer(connection.default_channel, auto_declare=False)
-                self._is_full = not sum(_publish(producer, queue, times) for queue, times in wanted.items())
+                sent = sum(_publish(producer, queue, times) for queue, times in wanted.items())
+                self._is_full = wanted.total() > 0 and not sent
         except Exception as error:
             if not quiet and error_message(error) != self._trouble:
                 self._trouble = error_message(error)
@@ -89,9 +101,10 @@ class Doorbell:
 
 
 def _publish(producer: Producer, queue: str, times: int) -> int:
-    """Returns how many rings it sent."""
+    """Returns how many rings it sent. `times` is 0 where only `ring_again` has asked."""
     target = broker_queue(queue)
     unanswered = target(producer.channel).queue_declare().message_count
+    times = times if unanswered else times or RINGS_AGAIN
     count = max(min(times, RINGS_AT_ONCE, MOST_UNANSWERED - unanswered), 0)
     for _ in range(count):
         producer.publish("ring", routing_key=target.name, content_type="text/plain", delivery_mode="transient")

@@ -18,7 +18,7 @@ class DoorbellListener(Loop):
         self.consumer = consumer
         #: Other threads may add to it.
         self.queues = {"default" if name == EVERY_QUEUE else name for name in consumer.lease.queues}
-        self._link = broker.Link()
+        self._link = doorbell.new_link()
         self._subscribed: set[str] = set()
 
     def tick(self, now: datetime) -> float:

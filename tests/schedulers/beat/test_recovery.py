@@ -72,7 +72,7 @@ def test_work_whose_ring_was_lost_is_rung_for_again(sim, make):
     sim.commit()
     doorbell.bell.ring.reset_mock()
     pass_time(sim, 0, Ringer())
-    doorbell.bell.ring.assert_called_once_with("mail", 2)
+    doorbell.bell.ring.assert_called_once_with("mail", 0)
 
 
 def test_a_claim_that_commits_after_its_consumer_gave_up_is_handed_back(sim, make):
