@@ -21,6 +21,7 @@ class SchedulersConfig(AppConfig):
         from schedulers.db import collation, functions, json_lookups
         from schedulers.lifecycle import creation, steps
         from schedulers.lifecycle.exchange import postgresql
+        from schedulers.models import tolerance
         from schedulers.operations import json_columns, upgrades
         from schedulers.pipelines import approvals
         from schedulers.planning import adoption, default_zone
@@ -32,6 +33,8 @@ class SchedulersConfig(AppConfig):
         register_check(checks.server_keeps_utc, Tags.database)
         register_check(checks.server_is_recent, Tags.database)
         collation.keep_searches_caseless(resources.own_models())
+        for definition in resources.table():
+            tolerance.tolerate(definition, {})
         pre_migrate.connect(upgrades.refuse_beside_other_releases, sender=self)
         post_migrate.connect(upgrades.make_names_exact, sender=self)
         functions.register(postgresql.FUNCTION, *(write.function for write in (creation.INSERT_ONE, *steps.WRITES)))

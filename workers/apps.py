@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class WorkersConfig(AppConfig):
-    """Everything that this app registers is registered here. Nothing registers itself by being imported."""
+    """Everything that this app registers is registered here, but for its admin pages, which Django discovers."""
 
     name = "workers"
     verbose_name = "onbeat workers"

@@ -44,13 +44,13 @@ class CalendarPages(DefinitionPages[Calendar]):
     form = CalendarForm
     form_template = "calendar"
     list_display = ("name", "holidays", "own_dates")
-    orders: Orders = {"own dates": Cell(lambda calendar: len(calendar.closed_dates) + len(calendar.open_dates))}
+    orders: Orders = {"own dates": Cell(lambda calendar: _count(calendar.closed_dates) + _count(calendar.open_dates))}
 
     def holidays(self, calendar: Calendar) -> str:
         return ", ".join(filter(None, [calendar.country, calendar.subdivision, calendar.market]))
 
     def own_dates(self, calendar: Calendar) -> str:
-        return f"{len(calendar.closed_dates)} closed, {len(calendar.open_dates)} open"
+        return f"{_count(calendar.closed_dates)} closed, {_count(calendar.open_dates)} open"
 
     def about(self, request: HttpRequest, row: Calendar) -> dict[str, object]:
         today = clock.now().date()
@@ -59,3 +59,8 @@ class CalendarPages(DefinitionPages[Calendar]):
         except TimingError as error:
             return {"problem": str(error)}
         return {"closed": [(day, reason) for day, reason in closed if reason and reason not in WEEKDAYS]}
+
+
+def _count(dates: object) -> int:
+    """Plain SQL may have stored any JSON."""
+    return len(dates) if isinstance(dates, list) else 0

@@ -9,7 +9,7 @@ from schedulers import permissions, stats
 from schedulers.admin import charts, pipelines
 from schedulers.admin.executions import with_schedulers
 from schedulers.admin.pages import Pages
-from schedulers.models import TARGETS, Process, Scheduler, SchedulerExecution, Watcher
+from schedulers.models import TARGETS, Process, Scheduler, SchedulerExecution
 from schedulers.pipelines import approvals
 from schedulers.process import clock
 from schedulers.text import wording
@@ -61,16 +61,17 @@ def _linked(pages: Pages, entry: stats.Trouble) -> LinkedTrouble:
         url = pages.url("dead_letters", of=SchedulerExecution)
     elif entry.code in stats.troubles.KINDS:
         url = pages.url("changelist", state=entry.code)
-    elif entry.code == "failing_watcher":
-        url = pages.url("changelist", of=Watcher)
+    elif entry.items and (definition := entry.items[0].definition):
+        url = pages.url("changelist", of=definition[0])
     elif entry.code == "crash_loop":
         url = pages.url("changelist", starts="always")
     else:
         url = pages.url("changelist", of=Process)
 
     def of(item: stats.Item) -> str:
-        if item.watcher_id:
-            return pages.url("change", item.watcher_id, of=Watcher)
+        if item.definition:
+            model, pk = item.definition
+            return pages.url("change", pk, of=model)
         if item.execution_id:
             return pages.url("detail", item.execution_id, of=SchedulerExecution)
         return pages.url("detail", item.scheduler_id) if item.scheduler_id else url

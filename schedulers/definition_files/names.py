@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +41,9 @@ class Index:
         return self.ids.get(name)
 
     def name_of(self, pk: object) -> str | None:
-        return self.names.get(int(str(pk))) if str(pk).isdecimal() else None
+        with suppress(ValueError):
+            return self.names.get(int(str(pk))) if str(pk).isdecimal() else None
+        return None
 
 
 class Names:

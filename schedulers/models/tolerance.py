@@ -5,9 +5,11 @@ default. So no query fails for one row, and that row can still be shown, correct
 """
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import connection, models
 
 from schedulers import db
@@ -20,14 +22,23 @@ ANY_NUMBER = (-(2**63) + 1, 2**63 - 1)
 DEEPEST_JSON = 100
 SQLITE_TIME = r"^\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)?)?\Z"
 
+#: What is read for a time that cannot be used, in a column that may not be NULL.
+STAND_IN_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+
 _rules: dict[models.Field, Rule] = {}
 
 
 def tolerate(model: type[models.Model], rules: Mapping[str, Rule]) -> None:
-    """Patch the model's fields to read unusable values as defaults. Migrations do not see the patch."""
+    """Patch the model's fields to read unusable values as defaults. Migrations do not see the patch.
+
+    A float that has no rule must be within its validators, and is never below zero.
+    """
     for field in model._meta.concrete_fields:
         if field.name in rules:
             _rules[field] = rules[field.name]
+        elif isinstance(field, models.FloatField):
+            limits = {type(validator): getattr(validator, "limit_value", None) for validator in field.validators}
+            _rules[field] = limits.get(MinValueValidator) or 0, limits.get(MaxValueValidator) or ANY_NUMBER[1]
         if not field.primary_key and not field.generated:
             field.select_format = partial(_select, field)  # type: ignore[method-assign]
         if field.is_relation:
@@ -44,6 +55,8 @@ def unusable(model: type[models.Model], where: str) -> dict[int, list[models.Fie
     columns = {field: db.quoted(str(field.column)) for field in checked}
     tests = {field: _usable(field, column, connection.vendor) for field, column in columns.items()}
     faults = {field: f"({columns[field]} IS NOT NULL AND NOT {test})" for field, test in tests.items() if test}
+    if not faults:
+        return {}
     chosen = f"FROM {db.table(model)} WHERE {where} AND ({' OR '.join(faults.values())})"
     # SQLite stops at the first false part of a condition, but works out all of a value. REGEXP needs those before it.
     flagged = ", ".join(f"CASE WHEN {fault} THEN 1 ELSE 0 END" for fault in faults.values())
@@ -122,7 +135,7 @@ def _stand_in(field: models.Field, vendor: str) -> str:
     if field.null:
         return "NULL"
     if isinstance(field, models.DateTimeField):
-        return f"{'TIMESTAMP ' if vendor == 'mysql' else ''}'2000-01-01 00:00:00'"
+        return f"{'TIMESTAMP ' if vendor == 'mysql' else ''}'{STAND_IN_TIME:%F %T}'"
     return repr(default) if isinstance(default := field.get_default(), str) else f"{default:g}"
 
 

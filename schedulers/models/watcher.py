@@ -5,6 +5,7 @@ from schedulers.conf import TIMEZONE
 from schedulers.process import clock
 
 DAY = 86400
+LONGEST_INTERVAL = 31 * DAY
 
 
 class Watcher(models.Model):
@@ -30,7 +31,9 @@ class Watcher(models.Model):
         max_length=100, blank=True, help_text="NAME, for the setting ONBEAT_CREDENTIALS_NAME. Never the secret itself."
     )
     interval = models.FloatField(
-        default=30, validators=[MinValueValidator(0.1), MaxValueValidator(31 * DAY)], help_text="Seconds between polls."
+        default=30,
+        validators=[MinValueValidator(0.1), MaxValueValidator(LONGEST_INTERVAL)],
+        help_text="Seconds between polls.",
     )
     settle = models.FloatField(
         default=5,

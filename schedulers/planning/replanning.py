@@ -46,7 +46,10 @@ def follow_calendar(calendar: Calendar, now: datetime) -> None:
     if calendar.planned == current:
         return
     if calendar.planned:
-        before = Calendar(**calendar.planned["rules"])
+        before = None
+        # Plain SQL may have put anything there.
+        with suppress(TypeError, KeyError):
+            before = Calendar(**calendar.planned["rules"])
         _each(calendar.schedulers.all(), partial(_replan, now=now, from_now=True, before=before))
         # One that is left with no slot may now be invalid.
         recheck(calendar.schedulers.exclude(problem="", next_run_at__isnull=False), now, flagged_only=False)

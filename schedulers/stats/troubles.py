@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from django.db.models import Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Min, Model, OuterRef, Q, QuerySet, Subquery
 
-from schedulers import db
+from schedulers import db, resources
 from schedulers.conf import Setting
 from schedulers.lifecycle import stuck
-from schedulers.models import PeriodicTaskState, Scheduler, SchedulerExecution, Service, Watcher
+from schedulers.models import PeriodicTaskState, Scheduler, SchedulerExecution, Service, Watcher, tolerance
 from schedulers.models.execution import DEAD_LETTER, UNFINISHED
+from schedulers.planning import isolation
 from schedulers.process import clock
 from schedulers.stats import losses, processes, reading, vitals
 from schedulers.text import wording
@@ -23,20 +24,21 @@ Schedulers = QuerySet[Scheduler]
 
 @dataclass(frozen=True)
 class Item:
-    """One example of a trouble. `name` is a scheduler's, a queue's or a watcher's."""
+    """One example of a trouble. `name` is a scheduler's, a queue's or a definition's."""
 
     name: str
     detail: str
     since: datetime | None = None
     scheduler_id: int | None = None
     execution_id: int | None = None
-    watcher_id: int | None = None
+    #: The model and the id of a definition, such as a watcher.
+    definition: tuple[type[Model], int] | None = None
 
 
 @dataclass(frozen=True)
 class Trouble:
     #: database_locked, beat_silent, failing_chore, unserved_queue, paused_queue, crash_loop, failing_watcher,
-    #: periodic_task, dead_letters, or one of `KINDS`.
+    #: periodic_task, invalid_definition, dead_letters, or one of `KINDS`.
     code: str
     #: Such as "3 schedulers are failing".
     title: str
@@ -49,7 +51,7 @@ def trouble(examples: int = 5) -> list[Trouble]:
     """Only the kinds that have something to report, the gravest first."""
     now = clock.now()
     found = [_locked(examples) or _beat(), _chores(examples), *_queues(examples)]
-    found += [_crash_loops(examples), _watchers(examples), _periodic_tasks(examples)]
+    found += [_crash_loops(examples), _watchers(examples), _periodic_tasks(examples), _definitions(examples)]
     for code, (describe, remedy) in KINDS.items():
         chosen = in_trouble(code, now)
         count = chosen.count()
@@ -140,9 +142,24 @@ def _crash_loops(examples: int) -> Trouble:
 def _watchers(examples: int) -> Trouble:
     failing = Watcher.objects.filter(status=True).exclude(error="").order_by("pk")
     count = failing.count()
-    items = [Item(str(found), found.error, found.failing_since, watcher_id=found.pk) for found in failing[:examples]]
+    items = [
+        Item(str(found), found.error, found.failing_since, definition=(Watcher, found.pk))
+        for found in failing[:examples]
+    ]
     title = wording.counted(count, "watcher is", "watchers are") + " failing"
     return Trouble("failing_watcher", title, "Check its location and its credentials.", count, items)
+
+
+def _definitions(examples: int) -> Trouble:
+    items = [
+        Item(f"{model._meta.verbose_name} {pk}", problem, definition=(model, pk))
+        for model in resources.table()
+        for pk, fields in tolerance.unusable(model, "TRUE").items()
+        if (problem := isolation.described(fields))
+    ]
+    title = wording.counted(len(items), "definition holds", "definitions hold") + " a value that cannot be used"
+    remedy = "Save it with a correct value. Until then, the column is read as its default."
+    return Trouble("invalid_definition", title, remedy, len(items), items[:examples])
 
 
 def _periodic_tasks(examples: int) -> Trouble:

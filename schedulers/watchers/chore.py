@@ -6,18 +6,21 @@ from datetime import datetime
 from schedulers import db
 from schedulers.conf import LEASE
 from schedulers.errors import error_message
-from schedulers.process import tracing
+from schedulers.models import tolerance
+from schedulers.process import clock, tracing
 from schedulers.process.log import log
 from schedulers.process.loops import Loop
 from schedulers.watchers import polling
 from schedulers.watchers.polling import Poll
 
 SILENT_SECONDS = 60
+RESET_SECONDS = 10
 
 
 class WatcherPoller(Loop):
     def __init__(self) -> None:
         self.polls: dict[threading.Thread, Poll] = {}
+        self._reset_at = 0.0
 
     def tick(self, now: datetime) -> float:
         self.polls = {thread: poll for thread, poll in self.polls.items() if thread.is_alive()}
@@ -28,6 +31,9 @@ class WatcherPoller(Loop):
                     poll.report(f"{poll.watcher.location} has not answered for {silent:.0f} s.", now)
 
         first = polling.earliest()
+        if first == tolerance.STAND_IN_TIME or clock.timestamp() >= self._reset_at:
+            self._reset_at = clock.timestamp() + RESET_SECONDS
+            polling.reset_bad_times(now)
         if first and first <= now:
             for poll in polling.claim_due(now):
                 thread = threading.Thread(target=_run, args=[poll], name=f"Watcher {poll.watcher.pk}", daemon=True)

@@ -12,7 +12,8 @@ from django.db.models.functions import Coalesce
 from schedulers import db
 from schedulers.conf import LEASE
 from schedulers.db import bulk
-from schedulers.models import WatchedFile, Watcher
+from schedulers.models import WatchedFile, Watcher, tolerance
+from schedulers.models.watcher import LONGEST_INTERVAL
 from schedulers.process import clock
 from schedulers.process.log import log, one_line
 from schedulers.triggers import dispatch, topics
@@ -162,8 +163,16 @@ def claim_due(now: datetime) -> Iterator[Poll]:
 
 
 def earliest() -> datetime | None:
-    rows = db.query(f"SELECT next_poll_at FROM {db.table(Watcher)} WHERE status ORDER BY 1 LIMIT 1")
-    return db.aware(rows[0][0]) if rows else None
+    watching = Watcher.objects.filter(status=True).order_by(tolerance.as_stored("next_poll_at"))
+    return watching.values_list("next_poll_at", flat=True).first()
+
+
+def reset_bad_times(now: datetime) -> None:
+    """Plain SQL may have set a time for the next poll that never comes, or that cannot be read."""
+    latest = now + timedelta(seconds=LONGEST_INTERVAL + LEASE())
+    times = Watcher.objects.values_list("pk", "next_poll_at")
+    if lost := [pk for pk, at in times if at > latest or at == tolerance.STAND_IN_TIME]:
+        Watcher.objects.filter(pk__in=db.numbers(lost)).update(next_poll_at=now)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from schedulers.models import Watcher
 from schedulers.process import clock
+from schedulers.timing.errors import TimingError
 from schedulers.watchers import findings, folders, patterns, polling, versions
 from schedulers.watchers.folders import Entry
 from schedulers.watchers.stores.base import LocationError
@@ -30,7 +31,10 @@ def survey(watcher: Watcher, widened_from: Watcher | None) -> None:
 
 def _rows(watcher: Watcher, widened_from: Watcher | None, there: dict[str, Entry]) -> list[findings.Row]:
     now, memory, rows = clock.now(), findings.Memory(watcher), []
-    old = widened_from and patterns.Selector(widened_from, now)
+    old = None
+    # A pattern that plain SQL has broken matched nothing.
+    with suppress(TimingError):
+        old = widened_from and patterns.Selector(widened_from, now)
     for name, entry in there.items():
         key = findings.digest(name)
         # A file that the old pattern matches too, and that no poll has seen yet, is still new.

@@ -62,7 +62,7 @@ def obstacles(scheduler: Scheduler, at: datetime, *, past: bool = False) -> Iter
 
 def used_up(scheduler: Scheduler) -> Finding:
     cause = f"It has made the {wording.counted(scheduler.max_runs or 0, 'run')} that it is allowed."
-    return Finding("ended", cause, "Raise or clear max_runs for it to run again.")
+    return Finding("ended", cause, "Set max_runs again, raise it or clear it for it to run again.")
 
 
 def invalid(problem: str, execution_id: int | None = None) -> Finding:

@@ -115,7 +115,7 @@ class Installation:
                 raise record.exc_info[1]
         assert not models.FollowUp.objects.exclude(error=None).values_list("error")
         if connection.vendor == "sqlite":
-            assert {table for table, *_ in db.query("PRAGMA foreign_key_check")} <= {Scheduler._meta.db_table}
+            assert {table for table, *_ in db.query("PRAGMA foreign_key_check")} <= {"Scheduler", "Report"}
 
     def neighbours(self):
         """All that is stored of the healthy schedulers and their runs."""

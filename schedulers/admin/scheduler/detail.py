@@ -1,5 +1,7 @@
 """One scheduler's page."""
 
+from contextlib import suppress
+
 from django import forms
 from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -17,6 +19,7 @@ from schedulers.models import ConcurrencyLimit, Scheduler, SchedulerExecution, S
 from schedulers.operations import preview, services
 from schedulers.process import clock
 from schedulers.text import wording
+from schedulers.timing.errors import TimingError
 from schedulers.triggers import state as condition_states
 
 CHARTED = 50
@@ -66,9 +69,7 @@ class DetailPages(Pages):
             conditions=condition_states.of(scheduler, now),
             audit_url=self.audit_url(request, scheduler),
             refresh=5,
-            overrun=""
-            if scheduler.problem or scheduler.unplanned
-            else summary.overrun(scheduler, outcomes, preview.upcoming(scheduler, 6)),
+            overrun=_overrun(scheduler, outcomes),
             more_tools=self.more_tools(request, scheduler),
             **self._service(request, scheduler),
             **_why(request, scheduler),
@@ -117,6 +118,14 @@ class DetailPages(Pages):
             if run.duration is not None
         ]
         return charts.of_seconds("Duration of each recent run", bars, CHARTED // 2) if bars else None
+
+
+def _overrun(scheduler: Scheduler, outcomes: list[stats.RecentRun]) -> str:
+    # Plain SQL may have broken its calendar, which beat has yet to notice.
+    with suppress(TimingError):
+        if not (scheduler.problem or scheduler.unplanned):
+            return summary.overrun(scheduler, outcomes, preview.upcoming(scheduler, 6))
+    return ""
 
 
 def _why(request: HttpRequest, scheduler: Scheduler) -> dict[str, object]:
