@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chart, cliffs, core, flows, reports, rivals, service, snapshot, wide
+from benchmarks import chart, cliffs, core, flows, pages, pdf, reports, rivals, service, snapshot, summary, wide
 from benchmarks.lab import PEER_PYTHON, Figures
 
 Contenders = dict[str, Callable[[], Figures]]
@@ -54,7 +54,6 @@ CONTESTS: dict[str, Contenders] = {
         "APScheduler": rivals.apscheduler_burst,
         "DBOS": rivals.dbos_burst,
     },
-    "dispatch": {"onbeat": partial(core.burst, workers=0), "RedBeat": rivals.redbeat_burst},
     "drain": {
         "onbeat": core.drain,
         "PgQueuer, default batch of 10": partial(rivals.pgqueuer_drain, batch=10),
@@ -88,6 +87,10 @@ CONTESTS: dict[str, Contenders] = {
     "writers": {"onbeat": service.busy_writers},
     "locks": {"sqlite, 10,000": service.write_lock},
     "up": {"onbeat": service.start_up},
+    "why": {"onbeat": service.why},
+    "polls": {"100,000 files": service.polls},
+    "pdf": {corner: partial(pdf.in_new_process, corner) for corner in pdf.CORNERS},
+    "pages": {"onbeat": pages.tour},
     "wide": everywhere(wide.tour),
     "flows": everywhere(flows.tour),
 }
@@ -119,11 +122,14 @@ def main() -> None:
             first = next(iter(medians[contest, figure].values()))
             print(f"{contest}: {figure}")
             for name, median in medians[contest, figure].items():
-                lead = first / median if figure == "jobs_per_second" else median / (first or 1)
+                lead = summary.ratio(figure, first, median)
                 spread = f"{min(by_name[name]):,.2f} to {max(by_name[name]):,.2f}"
                 print(f"  {name:32}{median:12,.2f}  x{lead:<7.2f}({spread})", flush=True)
+    if table := summary.table(medians):
+        print(f"\n{table}")
     if asked.chart:
         asked.chart.write_text(chart.draw(medians))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -40,23 +40,21 @@ def finishes(site: Lab, scheduler_ids_up_to: int, state: str = "succeeded") -> t
     return row["n"], instant(row["a"]), instant(row["z"])
 
 
-def burst(count: int = 10_000, *, varied: bool = False, workers: int = 2, database: str = "postgres") -> Figures:
+def burst(count: int = 10_000, *, varied: bool = False, database: str = "postgres") -> Figures:
     """Cron schedulers that are all due at one instant. Varied, they have thousands of expressions and zones."""
     with lab(database) as site:
         worker_id = prepare(site)
         due = int(time.time() + 12 + count / 1500)
         site.python(f"from benchmarks import seeds; seeds.due_at({worker_id}, {count}, {due}, varied={varied})")
-        start(site, workers)
+        start(site)
         site.sleep_until(due)
         waiting = 'SELECT 1 FROM "Scheduler" WHERE next_run_at <= %s LIMIT 1'
         site.until(lambda: not site.sql(waiting, str(datetime.fromtimestamp(due + 0.5, UTC))[:21]), 0.05)
-        figures = {"last_dispatched": time.time() - due}
-        if workers:
-            site.until(lambda: not site.sql(OPEN, count))
-            finished, _, last = finishes(site, count)
-            assert finished == count, f"{finished} of {count} succeeded"
-            figures["last_finished"] = last - due
-        return figures
+        dispatched = time.time() - due
+        site.until(lambda: not site.sql(OPEN, count))
+        finished, _, last = finishes(site, count)
+        assert finished == count, f"{finished} of {count} succeeded"
+        return {"last_dispatched": dispatched, "last_finished": last - due}
 
 
 def call(name: str, *arguments: object, workers: int = 2, database: str = "postgres") -> Figures:

@@ -1,5 +1,6 @@
 """One measurement's scratch installation, and the two ways of timing work in it."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -19,6 +20,11 @@ PEER_PYTHON = os.environ.get("PEER_PYTHON", str(ROOT / ".venv-peers/bin/python")
 class Lab(Stack):
     def value(self, statement: str, *values: Any) -> Any:
         return next(iter(self.sql(statement, *values)[0].values()))
+
+    def figures(self, module: str, *arguments: object) -> Figures:
+        """What a module's `measure` returns inside the installation."""
+        code = f"import json; from benchmarks.{module} import measure; print(json.dumps(measure(*{arguments!r})))"
+        return json.loads(self.python(code).splitlines()[-1])
 
     def peer(self, script: str, role: str, **options: object) -> subprocess.Popen[bytes]:
         """Start one role of a script in benchmarks/peers, with each option in a BENCH_ variable."""

@@ -192,8 +192,8 @@ class Stopwatch:
             crontab.run("crontab", text, system=False, timezone="UTC", dry_run=False)
 
 
-def measure(size: int, *stops: str) -> str:
+def measure(size: int, *stops: str) -> dict[str, float]:
     watch = Stopwatch(size)
     for stop in stops or STOPS:
         getattr(watch, stop)()
-    return json.dumps(watch.figures)
+    return watch.figures

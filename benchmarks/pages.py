@@ -11,9 +11,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from benchmarks.lab import Figures, lab
+
 SCHEDULERS, EXECUTIONS, RUNS = 100_000, 5_000_000, 5
 WAITING, BACKLOG = 1000, 100_000
-LIMIT_MS = 300
+LIMIT_MS, SLOW = 300, "  SLOW"
 
 # Over 45 days. A tenth belong to scheduler 1, all of them long ago, and a tenth to scheduler 2. A tenth of the
 # schedulers never ran. One run in a hundred failed, and one in ten of those is still a dead letter.
@@ -181,14 +183,19 @@ def measure(paths: Iterable[str]) -> None:
             client.get(path)
             walls.append((time.perf_counter() - started) * 1000)
         wall, used = statistics.median(walls), (cpu() - cpu_before) / RUNS * 1000
-        print(f"{wall:8.0f} {used:7.0f} {len(queries):8}  {path}{'  SLOW' if used > LIMIT_MS else ''}", flush=True)
+        print(f"{wall:8.0f} {used:7.0f} {len(queries):8}  {path}{SLOW if used > LIMIT_MS else ''}", flush=True)
+
+
+def tour() -> Figures:
+    """Prints a line for each request, and returns how many were slow."""
+    with lab(ONBEAT_LOG_LEVEL="WARNING") as site:
+        site.command("setup")
+        quiet = site.python("from benchmarks import pages; pages.fill(); pages.measure(pages.every_path())")
+        print(quiet, flush=True)
+        busy = site.python("from benchmarks import pages; pages.add_backlog(); pages.measure(pages.time_filters())")
+        print(f"With {BACKLOG:,} runs waiting:\n{busy}")
+    return {f"requests over {LIMIT_MS} ms of CPU": (quiet + busy).count(SLOW)}
 
 
 if __name__ == "__main__":
-    from benchmarks.lab import lab
-
-    with lab(ONBEAT_LOG_LEVEL="WARNING") as site:
-        site.command("setup")
-        print(site.python("from benchmarks import pages; pages.fill(); pages.measure(pages.every_path())"))
-        print(f"With {BACKLOG:,} runs waiting:")
-        print(site.python("from benchmarks import pages; pages.add_backlog(); pages.measure(pages.time_filters())"))
+    tour()

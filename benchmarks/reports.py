@@ -38,31 +38,43 @@ def measured(work: Callable[[], object]) -> Figures:
     return {"cpu_seconds": time.process_time() - started, "peak_mb": peak}
 
 
-def with_onbeat(extension: str, rows: int, home: Path) -> Figures:
-    """The whole run: the query, the file, storing it, and a link to it by mail."""
+def set_up(home: Path) -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     os.environ.update(ONBEAT_HOME=str(home), ONBEAT_LOG_LEVEL="ERROR", ONBEAT_FILES_URL="", DATABASE_URL="")
     os.environ["DJANGO_SETTINGS_MODULE"] = "scheduler_project.settings"
     import_module("django").setup()
+
+
+def whole_run(extension: str, define: Callable[[], int], **report_params: object) -> tuple[Figures, str | None]:
+    """Building the file, storing it and mailing a link, and why that failed. `define` returns a new report's id."""
     from django.urls import reverse
 
-    from schedulers.models import DataSource, Report
     from schedulers.operations import runs, schedules
     from workers.testing import Simulation
 
     import_module("workers.reports.running"), import_module(f"workers.reports.formats.{extension}")
     reverse("onbeat:inbox")
-    (home / "source.sqlite3").touch()
     output = {"output": {"file": {"format": extension, "type": "Direct"}}}
-    params = {"report_params": {"rows": rows}, "recipients": ["reader@example.com"], "options_interface": output}
+    params = {"report_params": report_params, "recipients": ["reader@example.com"], "options_interface": output}
     with Simulation() as simulation:
-        source = DataSource.objects.create(name="source", url=f"sqlite:///{home}/source.sqlite3", time_limit=3600)
-        report = Report.objects.create(name="Orders", data_source=source, query=QUERY)
-        execution = runs.run(schedules.create({"report_id": report.pk, "params": params}))
+        execution = runs.run(schedules.create({"report_id": define(), "params": params}))
         figures = measured(simulation.work)
         execution.refresh_from_db()
-    if execution.state != "succeeded":
-        sys.exit(execution.failed_reason)
+    return figures, None if execution.state == "succeeded" else execution.failed_reason or execution.state
+
+
+def with_onbeat(extension: str, rows: int, home: Path) -> Figures:
+    set_up(home)
+    from schedulers.models import DataSource, Report
+
+    def define() -> int:
+        (home / "source.sqlite3").touch()
+        source = DataSource.objects.create(name="source", url=f"sqlite:///{home}/source.sqlite3", time_limit=3600)
+        return Report.objects.create(name="Orders", data_source=source, query=QUERY).pk
+
+    figures, failure = whole_run(extension, define, rows=rows)
+    if failure:
+        sys.exit(failure)
     return figures
 
 

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable
 
-import redis
-
 from benchmarks.lab import Figures, Lab, lab, rate
 
 PROCESSES = 2
@@ -68,15 +66,3 @@ def apscheduler_burst(count: int = 10_000) -> Figures:
         _start(site, "with_apscheduler", 1, count=count, due=due)
         seconds = _seconds_until(site, due, lambda: (site.folder / "ledger").stat().st_size >= count)
         return {"last_dispatched": seconds, "last_finished": seconds}
-
-
-def redbeat_burst(count: int = 10_000) -> Figures:
-    with lab() as site, redis.Redis.from_url(site.env["CELERY_BROKER_URL"]) as broker:
-        # Celery's crontab has no seconds.
-        due = int(time.time() + 5 + count / 700) // 60 * 60 + 60
-        try:
-            _start(site, "with_redbeat", 1, count=count, due=due)
-            return {"last_dispatched": _seconds_until(site, due, lambda: broker.llen(f"{site.id}.default") >= count)}
-        finally:
-            site.children[-1].kill()
-            broker.delete(*broker.scan_iter(f"*{site.id}*", count=10_000))

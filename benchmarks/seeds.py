@@ -56,15 +56,15 @@ def waiting(worker_id: int) -> None:
     queued(schedules.create(common | {"concurrency_limit_id": full.pk}).pk, 50_000)
 
 
-def history(worker_id: int) -> None:
-    """Five million successes of 10,000 schedulers over the last week."""
+def history(worker_id: int, count: int = 5_000_000) -> None:
+    """Successes of 10,000 schedulers. Five million fill the last week."""
     db.query(
         'INSERT INTO "SchedulerExecution" (scheduler_id, execution_key, cause, kind, target_id, params, scheduled_for,'
         " executed_at, container_id, state, started_at, finished_at, attempt, queue, due_at)"
         " SELECT 1000 + n %% 10000, 'cron-' || n, 'cron', 'worker', %s, '{}', at, at, 'bench', 'succeeded', at, at, 1,"
-        " 'default', at FROM generate_series(1, 5000000) n,"
+        " 'default', at FROM generate_series(1, %s) n,"
         " LATERAL (SELECT now() - interval '7 days' + n * interval '0.12 seconds' AS at) moment",
-        [worker_id],
+        [worker_id, count],
     )
     db.query('VACUUM "SchedulerExecution"')
     db.query("CHECKPOINT")

@@ -1,6 +1,5 @@
 """How soon jobs start, and what the service costs while it is idle."""
 
-import json
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +105,16 @@ def start_up() -> Figures:
 def write_lock(size: int = 10_000) -> Figures:
     with lab("sqlite") as site:
         site.command("migrate")
-        child = site.start("shell", "--no-imports", "-c", f"from benchmarks import locks; print(locks.measure({size}))")
-        site.finish(child)
-        return json.loads(site.log.splitlines()[-1])
+        return site.figures("locks", size)
+
+
+def why(runs: int = 500_000, others: int = 4_000_000) -> Figures:
+    """Two schedulers each have `runs`: one on a schedule, and one by hand."""
+    with lab() as site:
+        return site.figures("why", prepare(site), runs, others)
+
+
+def polls(files: int = 100_000) -> Figures:
+    with lab("sqlite") as site:
+        site.command("setup")
+        return site.figures("polls", files)
