@@ -11,8 +11,9 @@ from benchmarks import reports
 from benchmarks.reports import Figures
 from workers import Chart, Document, Figure, Table, Text
 
+# The limits of workers.reports.formats.pdf, which can be imported only once Django is set up.
 CELLS, COLUMNS, TEXT_BYTES, PARTS = 150_000, 30_000, 10_000_000, 10_000
-CHART_VALUES, LABELS, SERIES = 500_000, 1000, 100
+CHARTS, CHART_VALUES, LABELS, SERIES = 1000, 500_000, 1000, 100
 WORDS = "the quick brown fox jumps over a lazy dog "
 
 
@@ -44,9 +45,14 @@ CORNERS: dict[str, Callable[[], list[Table | Text | Chart | Figure]]] = {
     "one long text": lambda: [Text(text(TEXT_BYTES))],
     "short lines": lambda: [Text("a\n" * (TEXT_BYTES // 42))],
     "many tables": lambda: [table(CELLS // COLUMNS, COLUMNS // PARTS) for _ in range(PARTS)],
-    "many charts": lambda: [chart(number, CHART_VALUES // PARTS) for number in range(PARTS)],
+    "many charts": lambda: [chart(number, CHART_VALUES // CHARTS) for number in range(CHARTS)],
     "large charts": lambda: [chart(number, LABELS, SERIES) for number in range(CHART_VALUES // LABELS // SERIES)],
     "many figures": lambda: [Figure(f"Figure {number}", number) for number in range(PARTS)],
+    "all at once": lambda: [
+        *(table(CELLS // (PARTS - CHARTS), 1, TEXT_BYTES // CELLS) for _ in range(PARTS - CHARTS)),
+        *(chart(number, CHART_VALUES // CHARTS // 2) for number in range(CHARTS - 2)),
+        *(chart(number, LABELS, SERIES) for number in range(2)),
+    ],
 }
 
 

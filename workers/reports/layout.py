@@ -33,6 +33,8 @@ class Block(TypedDict, total=False):
     title: str
 
     figures: list[dict[str, str]]
+    #: How many figures stand in a row.
+    across: int
 
     text: str
     rtl: bool

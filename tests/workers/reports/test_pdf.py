@@ -142,6 +142,32 @@ def test_too_many_cells_are_refused_with_the_limit(send, monkeypatch):
     assert "at most 5 bytes of text" in send(Table(["a"], [["abcdef"]]), file={"format": "pdf"}).failed_reason
 
 
+@pytest.mark.parametrize(
+    ("limit", "parts", "cause"),
+    [
+        ("MOST_COLUMNS", [Table(["a", "b"], [])] * 2, "3 columns"),
+        ("MOST_PARTS", [Text("a"), Figure("b", 1), Table(["c"], []), Text("d")], "3 tables, figures, texts and charts"),
+        ("MOST_CHARTS", [Chart("", ["x"], {"a": [1]})] * 4, "3 charts"),
+        ("MOST_CHART_VALUES", [Chart("", ["x", "y"], {"a": [1, 2]})] * 2, "3 values in charts"),
+        ("MOST_SERIES", [Chart("", ["x"], {name: [1] for name in "abcd"})], "3 series in one chart"),
+    ],
+)
+def test_whatever_else_takes_memory_has_a_limit_too(send, monkeypatch, limit, parts, cause):
+    monkeypatch.setattr(pdf, limit, 4)
+    assert send(Document(parts), file={"format": "pdf"}).state == "succeeded"
+    monkeypatch.setattr(pdf, limit, 3)
+    assert f"at most {cause}, and this report has 4" in send(Document(parts), file={"format": "pdf"}).failed_reason
+
+
+def test_many_figures_are_printed_in_segments_and_none_is_lost(mailed, monkeypatch):
+    monkeypatch.setattr(pdf_segments, "SEGMENT", 20_000)
+    printed, print_ = [], pdf.Press.print
+    monkeypatch.setattr(pdf.Press, "print", lambda press, segment: printed.append(segment) or print_(press, segment))
+    labels = [f"f{n}" for n in range(250)]
+    assert re.findall(r"f\d+", " ".join(pages(mailed(Document([Figure(label, 1) for label in labels]))))) == labels
+    assert [len(part["figures"]) for segment in printed for part in segment.parts[:1]] == [120, 120, 10]
+
+
 @example([5e-324], "bar")
 @given(st.lists(st.none() | st.floats(-1e18, 1e18), min_size=1, max_size=30), st.sampled_from(["bar", "line"]))
 def test_any_numbers_can_be_drawn(points, kind):

@@ -7,6 +7,7 @@ from typing import Any
 import typst
 from django.core.exceptions import ImproperlyConfigured
 
+from schedulers import db
 from schedulers.conf import Setting
 from workers.jobs.errors import JobFailed
 from workers.reports import drawing, glyphs, layout, profiles
@@ -23,6 +24,14 @@ FONT_FOLDERS: Setting[list[str]] = Setting("ONBEAT_FONT_FOLDERS", [])
 
 MOST_CELLS = 150_000
 MOST_TEXT_BYTES = 10_000_000
+MOST_COLUMNS = 30_000
+MOST_PARTS = 10_000
+MOST_CHARTS = 1000
+MOST_CHART_VALUES = 500_000
+# A chart is one image, which no segment can divide. Each of its values takes a kilobyte while it is printed.
+MOST_SERIES = 100
+# A PDF is cut into segments only between blocks. This many figures fill whole rows.
+FIGURES_IN_BLOCK = 120
 PAPERS = {"a4": (595.0, 842.0), "letter": (612.0, 792.0)}
 MARGIN = 40
 # Any other font that the machine has is used for what these lack. The last one is bundled with Typst.
@@ -94,11 +103,20 @@ class Press:
 
 
 def _check_size(content: Content) -> None:
-    sheets = content.all(Sheet)
-    cells = sum(sheet.count * len(sheet.columns) for sheet in sheets)
-    if cells > MOST_CELLS:
-        cause = f"A PDF holds at most {MOST_CELLS:,} cells, and this report has {cells:,}; use Excel or CSV."
-        raise JobFailed(cause, permanent=True)
+    sheets, charts = content.all(Sheet), content.all(CheckedChart)
+    fewer = "use Excel, or make the report smaller"
+    counts = [
+        (sum(sheet.count * len(sheet.columns) for sheet in sheets), MOST_CELLS, "cells", "use Excel or CSV"),
+        (sum(len(sheet.columns) for sheet in sheets), MOST_COLUMNS, "columns", "use CSV"),
+        (len(content.parts), MOST_PARTS, "tables, figures, texts and charts", fewer),
+        (len(charts), MOST_CHARTS, "charts", fewer),
+        (sum(len(chart.labels) * len(chart.series) for chart in charts), MOST_CHART_VALUES, "values in charts", fewer),
+        (max((len(chart.series) for chart in charts), default=0), MOST_SERIES, "series in one chart", fewer),
+    ]
+    for count, most, what, remedy in counts:
+        if count > most:
+            cause = f"A PDF holds at most {most:,} {what}, and this report has {count:,}; {remedy}."
+            raise JobFailed(cause, permanent=True)
     size = sum(profile.size for sheet in sheets for profile in sheet.profiles)
     if size + sum(profiles.size_of(text.text) for text in content.all(Text)) > MOST_TEXT_BYTES:
         cause = f"A PDF holds at most {MOST_TEXT_BYTES:,} bytes of text, and this report has more; use Excel or CSV."
@@ -108,11 +126,9 @@ def _check_size(content: Content) -> None:
 def _parts(content: Content, grids: dict[Sheet, Grid], width: float) -> Iterator[Block]:
     for _, group in groupby(content.parts, type):
         parts = list(group)
-        if shown := [part.shown for part in parts if isinstance(part, Headline)]:
-            yield {
-                "kind": "figures",
-                "figures": [{k: printable(str(v)) for k, v in figure.items()} for figure in shown],
-            }
+        shown = [{k: printable(str(v)) for k, v in part.shown.items()} for part in parts if isinstance(part, Headline)]
+        for figures in db.batches(shown, FIGURES_IN_BLOCK):
+            yield {"kind": "figures", "figures": figures, "across": 3 if len(shown) in (1, 2, 3, 5, 6, 9) else 4}
         for part in parts:
             match part:
                 case Sheet():

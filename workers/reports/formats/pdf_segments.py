@@ -13,8 +13,8 @@ from workers.jobs.errors import JobFailed
 from workers.reports.layout import Block
 from workers.reports.profiles import size_of
 
-#: A segment's size in bytes of text, and the overhead that is counted for each cell and each other part.
-SEGMENT, CELL, PART = 300_000, 40, 2000
+#: A segment's size in bytes of text, and the overhead that is counted for each row, cell, figure and part.
+SEGMENT, ROW, CELL, FIGURE, PART = 300_000, 60, 40, 200, 2000
 #: This many rows at a segment's end report which page they are on. That is more rows than two pages hold.
 MARKED_ROWS = 150
 FOOTERS_AT_ONCE = 250
@@ -85,12 +85,13 @@ def _take(waiting: deque[Block], *, first: bool) -> Segment:
     while waiting and room > 0:
         part = waiting.popleft()
         room -= PART + size_of(part.get("text") or part.get("svg") or "")
+        room -= sum(FIGURE + size_of("".join(figure.values())) for figure in part.get("figures", ()))
         for count, row in enumerate(part.get("rows", ())):
             if room <= 0 and count:
                 waiting.appendleft(part | {"title": "", "rows": part["rows"][count:]})
                 part = part | {"rows": part["rows"][:count], "totals": [], "marked": min(count, MARKED_ROWS)}
                 break
-            room -= CELL * len(row) + size_of("".join(row))
+            room -= ROW + CELL * len(row) + size_of("".join(row))
         parts.append(part)
     return Segment(parts, first, last=not waiting)
 

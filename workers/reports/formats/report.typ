@@ -32,9 +32,8 @@
 }
 
 #let figures(part) = {
-  let count = part.figures.len()
   block(above: 14pt, below: 14pt, grid(
-    columns: (1fr,) * if count in (1, 2, 3, 5, 6, 9) { 3 } else { 4 },
+    columns: (1fr,) * part.across,
     gutter: 8pt,
     ..part.figures.map(figure => grid.cell(fill: tint, inset: 11pt, breakable: false, stack(
       spacing: 7pt,
