@@ -12,7 +12,8 @@ from benchmarks.reports import Figures
 from workers import Chart, Document, Figure, Table, Text
 
 # The limits of workers.reports.formats.pdf, which can be imported only once Django is set up.
-CELLS, COLUMNS, TEXT_BYTES, PARTS = 150_000, 30_000, 10_000_000, 10_000
+# A little of the text is left for headers.
+CELLS, COLUMNS, TEXT_BYTES, PARTS = 150_000, 30_000, 9_990_000, 10_000
 CHARTS, CHART_VALUES, LABELS, SERIES = 1000, 500_000, 1000, 100
 WORDS = "the quick brown fox jumps over a lazy dog "
 
@@ -49,7 +50,7 @@ CORNERS: dict[str, Callable[[], list[Table | Text | Chart | Figure]]] = {
     "large charts": lambda: [chart(number, LABELS, SERIES) for number in range(CHART_VALUES // LABELS // SERIES)],
     "many figures": lambda: [Figure(f"Figure {number}", number) for number in range(PARTS)],
     "all at once": lambda: [
-        *(table(CELLS // (PARTS - CHARTS), 1, TEXT_BYTES // CELLS) for _ in range(PARTS - CHARTS)),
+        *(table(CELLS // (PARTS - CHARTS), 1, TEXT_BYTES // CELLS - 6) for _ in range(PARTS - CHARTS)),
         *(chart(number, CHART_VALUES // CHARTS // 2) for number in range(CHARTS - 2)),
         *(chart(number, LABELS, SERIES) for number in range(2)),
     ],

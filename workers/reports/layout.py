@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from typing import Literal, TypedDict
 
 from workers.reports.drawing import text_width
@@ -71,7 +71,7 @@ class Span:
 
 
 class Grid:
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, most_rows: int) -> None:
         self.title = printable(sheet.title)
         self.totalled = bool(sheet.totals)
         rows = (
@@ -80,7 +80,9 @@ class Grid:
             for whole in zip(*map(Profile.show, sheet.profiles, batch), strict=True)
             for row in (zip_longest(*map(pieces, whole), fillvalue="") if len("".join(whole)) > LONGEST else [whole])
         )
-        columns = list(zip(*rows, strict=True)) or [()] * len(sheet.columns)
+        columns = list(zip(*islice(rows, most_rows), strict=True)) or [()] * len(sheet.columns)
+        #: Its rows as they are printed, of which a very long cell takes several.
+        self.count = len(columns[0])
         totals = list(chain(*map(Profile.show, sheet.profiles, sheet.totals))) or [""] * len(columns)
         self.spans = [
             _span(profile.name, cells, total, profile.numeric)

@@ -140,6 +140,15 @@ def test_too_many_cells_are_refused_with_the_limit(send, monkeypatch):
     assert "at most 3 cells, and this report has 4; use Excel" in send(file={"format": "pdf"}).failed_reason
     monkeypatch.setattr(pdf, "MOST_TEXT_BYTES", 5)
     assert "at most 5 bytes of text" in send(Table(["a"], [["abcdef"]]), file={"format": "pdf"}).failed_reason
+    for part in (Table(["abcdef"], []), Text("", "abcdef"), Figure("abcdef", 1), Chart("", ["abcdef"], {"": [1]})):
+        assert "at most 5 bytes of text" in send(Document([part]), file={"format": "pdf"}).failed_reason
+
+
+def test_the_empty_cells_beside_a_very_long_one_count_too(send, monkeypatch):
+    monkeypatch.setattr(pdf, "MOST_CELLS", 3)
+    fitting, too_long = (Table(["a", "b", "c"], [["word " * words, 1, 2]]) for words in (1500, 2500))
+    assert send(fitting, file={"format": "pdf"}).state == "succeeded"
+    assert "cells this long in a table this wide" in send(too_long, file={"format": "pdf"}).failed_reason
 
 
 @pytest.mark.parametrize(

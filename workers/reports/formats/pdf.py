@@ -44,7 +44,7 @@ def write(content: Content, folder: Path) -> Iterator[tuple[str, Path]]:
     if PAPER().lower() not in PAPERS:
         raise ImproperlyConfigured(f"{PAPER.name} must be a4 or letter, not {PAPER()!r}.")
     width, height = PAPERS[PAPER().lower()]
-    grids = {sheet: Grid(sheet) for sheet in content.all(Sheet)}
+    grids = _grids(content)
     if not all(grid.fits(width - 2 * MARGIN) for grid in grids.values()):
         width, height = height, width
     press = Press(content, width, height)
@@ -118,9 +118,34 @@ def _check_size(content: Content) -> None:
             cause = f"A PDF holds at most {most:,} {what}, and this report has {count:,}; {remedy}."
             raise JobFailed(cause, permanent=True)
     size = sum(profile.size for sheet in sheets for profile in sheet.profiles)
-    if size + sum(profiles.size_of(text.text) for text in content.all(Text)) > MOST_TEXT_BYTES:
+    if size + sum(map(profiles.size_of, _other_texts(content))) > MOST_TEXT_BYTES:
         cause = f"A PDF holds at most {MOST_TEXT_BYTES:,} bytes of text, and this report has more; use Excel or CSV."
         raise JobFailed(cause, permanent=True)
+
+
+def _other_texts(content: Content) -> Iterator[str]:
+    """All but the tables' cells."""
+    for part in content.parts:
+        match part:
+            case Sheet():
+                yield from (part.title, *(column.name for column in part.columns))
+            case Headline():
+                yield "".join(map(str, part.shown.values()))
+            case Text():
+                yield from (str(part.title), part.text)
+            case CheckedChart():
+                yield from (part.title, *part.labels, *map(str, part.series))
+
+
+def _grids(content: Content) -> dict[Sheet, Grid]:
+    """A very long cell goes on in further rows. Their other cells are empty, but still take memory."""
+    grids, room = {}, 2 * MOST_CELLS
+    for sheet in content.all(Sheet):
+        grids[sheet] = Grid(sheet, most_rows=room // len(sheet.columns) + 1)
+        if (room := room - grids[sheet].count * len(sheet.columns)) < 0:
+            cause = "A PDF cannot hold cells this long in a table this wide; use Excel or CSV."
+            raise JobFailed(cause, permanent=True)
+    return grids
 
 
 def _parts(content: Content, grids: dict[Sheet, Grid], width: float) -> Iterator[Block]:
