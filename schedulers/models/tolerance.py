@@ -4,6 +4,7 @@ A value that cannot be used, such as the time 'infinity' or text in a number's c
 default. So no query fails for one row, and that row can still be shown, corrected and deleted. Beat flags it.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -22,6 +23,8 @@ ANY_NUMBER = (-(2**63) + 1, 2**63 - 1)
 DEEPEST_JSON = 100
 SQLITE_TIME = r"^\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)?)?\Z"
 
+#: Django reads a sum or a calculation by the field of its column, though it need not be within that column's range.
+CALCULATED = re.compile(r"SUM\(|\((?!SELECT)")
 #: What is read for a time that cannot be used, in a column that may not be NULL.
 STAND_IN_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -111,6 +114,8 @@ def _usable(field: models.Field, column: str, vendor: str) -> str:
 def _select(field: models.Field, compiler: Any, sql: str, params: Any) -> tuple[str, Any]:
     if compiler.query.subquery:
         # The database compares these values itself, and Python never reads them.
+        return sql, params
+    if isinstance(field, models.FloatField | models.IntegerField) and CALCULATED.match(sql):
         return sql, params
     vendor, value = compiler.connection.vendor, sql
     if test := _usable(field, sql, vendor):

@@ -100,6 +100,7 @@ def test_a_shared_runner_that_leaks_makes_way_for_another_and_healthy_runs_succe
     _, results = started(stack, "postgres", "pooled_jobs")
     healthy, processes, leaks = results("shared_and_healthy", "processes_of_heavy_runs", "leaks")
     assert processes == 1
+    assert results("beside_worn_out_runners") == [[0, 0, 2, 3, 2]]
     assert healthy == [["succeeded"] * 2, ["threads commits", "threads joins"]]
     replaced = {what: [False, "succeeded"] for what in ("files", "threads", "memory")}
     assert leaks == {"nothing": [True, "succeeded"], **replaced}

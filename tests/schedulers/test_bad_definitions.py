@@ -8,6 +8,7 @@ import random
 from functools import partial
 
 import pytest
+from django.db.models import F, Sum
 
 from schedulers import models, resources, stats
 from schedulers.definition_files import exporting
@@ -157,3 +158,10 @@ def test_any_value_in_any_column_of_a_definition_stays_in_its_row(installation):
         return text(f"{installation.folder}/missing\n") if field.name == "location" else value_for(field, chance)
 
     check_all_claims(installation, seed, [(field.model, field.column, partial(value, field)) for field in fields])
+
+
+def test_a_sum_or_a_calculation_is_not_held_to_the_range_of_its_column(make):
+    for _ in range(2):
+        make(priority=1_000_000)
+    assert models.Scheduler.objects.aggregate(total=Sum("priority")) == {"total": 2_000_000}
+    assert list(models.Scheduler.objects.values_list(F("priority") + F("priority"), flat=True)) == [2_000_000] * 2

@@ -12,6 +12,7 @@ from django.db import connection, transaction
 
 from schedulers import client
 from tests.support.checks import ended, result
+from tests.support.servers import eventually
 from workers import handler
 from workers.runtime.own_threads import COMMIT_SECONDS
 
@@ -131,6 +132,9 @@ def leak_in_company(job):
         case "stay":
             while not os.path.exists(job.params["until"]):
                 time.sleep(0.02)
+        case "wait":
+            eventually(lambda: os.path.exists(job.params["until"]))
+            client.wait(job.params["run"])
         case "files":
             kept.extend(os.open(os.devnull, os.O_RDONLY) for _ in range(300))
         case "threads":
@@ -165,3 +169,16 @@ def processes_of_heavy_runs():
     found.add(result(leak_in_company, what="nothing"))
     open("heavy.go", "w").close()
     return len(found | {client.wait(staying, 100)})
+
+
+def beside_worn_out_runners():
+    """With one slot: a wait ends in a runner that was replaced, and a second is replaced once the first has ended."""
+    done = ended(client.trigger(leak_in_company, {"what": "nothing"}))
+    waiting = client.trigger(leak_in_company, {"what": "wait", "until": "wait.go", "run": done.pk})
+    first = result(leak_in_company, what="files")
+    staying = client.trigger(leak_in_company, {"what": "stay", "until": "second.go"})
+    second = result(leak_in_company, what="files")
+    open("wait.go", "w").close()
+    processes = [first, client.wait(waiting, 60), second, result(leak_in_company, what="nothing")]
+    open("second.go", "w").close()
+    return [processes.index(one) for one in (*processes, client.wait(staying, 60))]

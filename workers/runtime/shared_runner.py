@@ -34,7 +34,7 @@ class SharedRunner:
         self._endings: list[Outcome] = []
         #: The most runs that it has had at once: so far, and when its size was last accepted.
         self._most_runs = self._sized_for = 0
-        self._is_retiring = False
+        self._is_retiring, self._checking = False, threading.Lock()
         # Django does not let an event loop close a connection, and the loop's own pool may be full.
         self._cleaner = ThreadPoolExecutor(1, "cleaner")
         if self.loop:
@@ -114,13 +114,18 @@ class SharedRunner:
             self._is_retiring = True
             self.channel.writer.send(frames.Retiring())
 
+    def _check_wear(self) -> None:
+        # The check opens a descriptor for a moment, which another thread's check would take for a leak.
+        with self._checking:
+            if self._sized_for < self._most_runs:
+                # More runs at once need more memory, which is no leak.
+                self._sized_for = self._most_runs
+                self.hygiene.accept_size()
+            if self.hygiene.is_worn_out(self._most_runs):
+                self._retire()
+
     def _report(self, endings: list[Outcome]) -> None:
-        if self._sized_for < self._most_runs:
-            # More runs at once need more memory, which is no leak.
-            self._sized_for = self._most_runs
-            self.hygiene.accept_size()
-        if self.hygiene.is_worn_out(self._most_runs):
-            self._retire()
+        self._check_wear()
         if not self.jobs:
             # The process is killed once its last run has ended.
             observers.flush()

@@ -35,8 +35,10 @@ class Slot:
     queue: str
     key: TargetKey
     needs: Preparation
-    #: False while its jobs only wait for other runs, or once a worn-out shared runner has made way for a new one.
+    #: False while its jobs only wait for other runs, and once it is replaced.
     is_taken: bool = True
+    #: It is a worn-out shared runner, which has made way for a new one and needs no slot again.
+    is_replaced: bool = False
     #: When its oldest run started, as the fork server was last told.
     protected_since: float = NEVER
 
@@ -65,13 +67,14 @@ class Slots:
 
     @property
     def waiting(self) -> int:
-        """How many runners have given their slots back."""
-        return sum(not slot.is_taken for slot in self.busy.values())
+        """How many runners have given their slots back to wait."""
+        return sum(not (slot.is_taken or slot.is_replaced) for slot in self.busy.values())
 
     def shared_room(self) -> dict[int, int]:
         """By worker id: how many more runs its shared runners can take."""
         room: dict[int, int] = defaultdict(int)
-        for slot in self.busy.values():
+        # A shared runner that is always given more would never leave its slot to a job that has done waiting.
+        for slot in self.busy.values() if self.wanted_back <= max(self.free, 0) else ():
             if slot.is_taken and slot.room > 0:
                 room[slot.key[1]] += slot.room
         return room
@@ -206,15 +209,19 @@ class Slots:
         news.waking.clear()
         if slot.watch.is_over:
             self._release(slot)
-        elif slot.is_taken and (slot.watch.is_waiting or self._may_be_replaced(slot)):
+        elif slot.is_taken and slot.watch.is_waiting:
             slot.is_taken = False
             self.vacated.add(slot.queue)
+        if slot.watch.sharing and slot.watch.runner.worn_out:
+            self._replace_worn_out()
 
-    def _may_be_replaced(self, slot: Slot) -> bool:
+    def _replace_worn_out(self) -> None:
         """A worn-out shared runner may have runs of hours left. As many as there are slots go on without one."""
-        if not (slot.watch.sharing and slot.watch.runner.worn_out):
-            return False
-        return sum(runner.worn_out and not other.is_taken for runner, other in self.busy.items()) < self.size
+        worn_out = [slot for runner, slot in self.busy.items() if slot.watch.sharing and runner.worn_out]
+        allowed = self.size - sum(slot.is_replaced for slot in worn_out)
+        for slot in [slot for slot in worn_out if not slot.is_replaced][:allowed]:
+            slot.is_taken, slot.is_replaced = False, True
+            self.vacated.add(slot.queue)
 
     def _note_speed(self, slot: Slot, ended: Sequence[Run]) -> None:
         if slot.needs.batchable:
@@ -231,9 +238,10 @@ class Slots:
     def grant_slots(self, reserved: int) -> None:
         """Jobs that have done waiting get slots before any new run does."""
         for slot, waking in list(self._waking):
-            if slot.is_taken or waking.run.stopped or self.free > reserved or waking.runner not in self.busy:
+            needs_none = slot.is_taken or slot.is_replaced or waking.run.stopped or waking.runner not in self.busy
+            if needs_none or self.free > reserved:
                 self._waking.remove((slot, waking))
-                slot.is_taken = True
+                slot.is_taken = not slot.is_replaced
                 waking.run.waiting -= 1
                 self.reply(waking.runner, Reply(waking.call_id))
 
