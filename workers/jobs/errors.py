@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -101,6 +101,15 @@ def class_and_message(error: BaseException) -> str:
 
 class Cancellation(threading.Event):
     """True once the job has been cancelled or has timed out. It can also be waited on."""
+
+    #: Raises an error in code that never looks at this.
+    interrupt: Callable[[], None] | None = None
+
+    def on_signal(self, *_: object) -> None:
+        """The SIGTERM that follows may be handled in the middle of `set`, too early to interrupt. So this does too."""
+        self.set()
+        if self.interrupt:
+            self.interrupt()
 
     def __bool__(self) -> bool:
         return self.is_set()

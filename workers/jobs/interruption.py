@@ -12,8 +12,12 @@ from workers.jobs.errors import Cancellation
 def raising(error: type[BaseException], cancelled: Cancellation) -> Iterator[None]:
     """Raise `error` in the block when the job is told to stop. Code that handles SIGTERM itself gets that instead."""
 
+    is_raised = False
+
     def interrupt(*_: object) -> None:
-        if cancelled:
+        nonlocal is_raised
+        if cancelled and not is_raised and signal.getsignal(signal.SIGTERM) is interrupt:
+            is_raised = True
             raise error
 
     if threading.current_thread() is not threading.main_thread():
@@ -21,8 +25,10 @@ def raising(error: type[BaseException], cancelled: Cancellation) -> Iterator[Non
         yield
         return
     before = signal.signal(signal.SIGTERM, interrupt)
+    outer, cancelled.interrupt = cancelled.interrupt, interrupt
     try:
         cancelled.check()
         yield
     finally:
+        cancelled.interrupt = outer
         signal.signal(signal.SIGTERM, before)

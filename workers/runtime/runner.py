@@ -52,7 +52,7 @@ class Runner:
         self.targets: dict[TargetKey, Target] = {}
         self.ran: set[TargetKey] = set()
         handlers = {
-            CANCEL: lambda *_: self.cancelled.set(),
+            CANCEL: self.cancelled.on_signal,
             signal.SIGTERM: lambda *_: None,
             signal.SIGHUP: lambda *_: processes.kill_tree(psutil.Process()),
         }
